@@ -1,0 +1,17 @@
+"""Cursor for reeval."""
+
+from reeval_core.protocols import Image, Layout
+
+__all__ = ["layout"]
+
+
+def layout() -> Layout:
+    """Where Cursor keeps things."""
+    return Layout(
+        "cursor",
+        Image("node:24-bookworm"),
+        rules_file="AGENTS.md",
+        home_skills="~/.agents/skills",
+        workspace_skills=".cursor/skills",
+        egress_hosts=("api2.cursor.sh", "*.cursor.sh"),
+    )

@@ -1,0 +1,17 @@
+"""fx for reeval."""
+
+from reeval_core.protocols import Image, Layout
+
+__all__ = ["layout"]
+
+
+def layout() -> Layout:
+    """Where fx keeps things."""
+    return Layout(
+        "fx",
+        Image("node:24-bookworm"),
+        rules_file="AGENTS.md",
+        home_skills="~/.fx/skills",
+        workspace_skills=".fx/skills",
+        egress_hosts=("ai-gateway.vercel.sh", "api.openai.com"),
+    )

@@ -1,0 +1,5 @@
+"""The core."""
+
+from reeval_core.protocols.gateway import direct
+
+__all__ = ["direct"]

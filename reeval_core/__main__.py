@@ -1,0 +1,3 @@
+from reeval_core.cli import main
+
+main()

@@ -1,0 +1,117 @@
+"""The plan as plain data. It is stored as `run.json`."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from typing import Literal
+
+from attrs import Factory, frozen
+
+from reeval_core.protocols import Egress
+
+FORMAT = 1
+
+RunStatus = Literal["complete", "interrupted", "budget"]
+Role = Literal["baseline", "variant"]
+
+
+def attempt_id(eval_name: str, cell_key: str, case: str | None, run: int) -> str:
+    """An id that is the same in every run, and fit to be a folder's name."""
+    digest = hashlib.sha256(json.dumps([eval_name, cell_key, case, run]).encode()).hexdigest()[:12]
+    words = re.sub(r"[^a-z0-9]+", "-", eval_name.rpartition("›")[2].lower())[:24].strip("-")
+    return f"{words or 'eval'}-{digest}"
+
+
+@frozen
+class Fingerprints:
+    """Digests that change when the thing does, and not when the project moves."""
+
+    eval: str = ""
+    environment: str = ""
+    harness: str = ""
+    sandbox: str = ""
+    judge: str = ""
+
+
+@frozen
+class CellInfo:
+    """One eval on one harness, environment and sandbox. `eval` and `key` together name it.
+
+    A variant's `baseline` is the key of the cell that it is compared with. `cases` is `(None,)` for an
+    eval without cases, and each case runs `runs` times. `skip` is why the cell isn't run. `treatment`
+    lists the `rules`, `skill <name>` and `mcp <name>` that its environment gives the agent.
+    """
+
+    eval: str
+    key: str
+    file: str
+    harness: str
+    environment: str
+    sandbox: str
+    role: Role | None = None
+    baseline: str | None = None
+    effort: str | None = None
+    gate: float = 1.0
+    min_lift: float | None = None
+    runs: int = 1
+    cases: tuple[str | None, ...] = (None,)
+    timeout_ms: int = 0
+    skip: str | None = None
+    tags: tuple[str, ...] = ()
+    gateway: str | None = None
+    egress: Egress = Factory(Egress)
+    setup_egress: Egress | None = None
+    treatment: tuple[str, ...] = ()
+    fingerprints: Fingerprints = Factory(Fingerprints)
+
+
+@frozen
+class HarnessInfo:
+    """`model` and `version` are what was asked for."""
+
+    id: str
+    kind: str
+    layout: str
+    model: str | None = None
+    version: str | None = None
+
+
+@frozen
+class Selection:
+    """What the command line chose. `--resume` and `regrade` choose the same again."""
+
+    filters: tuple[str, ...] = ()
+    profile: str | None = None
+    harnesses: tuple[str, ...] = ()
+    cases: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    runs: int | None = None
+    until_decided: bool = False
+
+
+@frozen
+class Manifest:
+    """`order` lists the attempts' ids as planned. `status` is `interrupted` until the run says otherwise.
+
+    With the `stopping` rule `until-decided`, each cell's `runs` is a cap, and a complete run may leave
+    attempts out. `config` is the config's file name, and `regrade_of` the id of the run that was graded
+    again. `plugins` maps each distribution to its version.
+    """
+
+    format: int = FORMAT
+    id: str = ""
+    created_at: str = ""
+    status: RunStatus = "interrupted"
+    seed: int = 0
+    stopping: Literal["fixed", "until-decided"] = "fixed"
+    concurrency: int = 1
+    config: str | None = None
+    selection: Selection = Factory(Selection)
+    record_model: bool = False
+    regrade_of: str | None = None
+    notes: tuple[str, ...] = ()
+    harnesses: tuple[HarnessInfo, ...] = ()
+    plugins: Mapping[str, str] = Factory(dict)
+    cells: tuple[CellInfo, ...] = ()
+    order: tuple[str, ...] = ()

@@ -1,0 +1,34 @@
+"""A run's files on disk, which are the only source of every report."""
+
+from reeval_core.loading.locate import project_root
+from reeval_core.planning.manifest import (
+    FORMAT,
+    CellInfo,
+    Fingerprints,
+    HarnessInfo,
+    Manifest,
+    Selection,
+    attempt_id,
+)
+from reeval_core.records.reader import Record, read_manifest, read_record
+from reeval_core.records.store import find_run, list_runs, runs_dir
+from reeval_core.running.folder import AttemptFolder, StoredChange
+
+__all__ = [
+    "FORMAT",
+    "AttemptFolder",
+    "CellInfo",
+    "Fingerprints",
+    "HarnessInfo",
+    "Manifest",
+    "Record",
+    "Selection",
+    "StoredChange",
+    "attempt_id",
+    "find_run",
+    "list_runs",
+    "project_root",
+    "read_manifest",
+    "read_record",
+    "runs_dir",
+]

@@ -1,0 +1,95 @@
+"""Finds plugins through entry points. Names are listed without importing; only the chosen one loads."""
+
+import functools
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import importlib_metadata
+from importlib_metadata import EntryPoint, EntryPoints
+
+from reeval_core.errors import UsageError
+
+__all__ = [
+    "COMMANDS", "EXECUTORS", "GATEWAYS", "HARNESSES", "JUDGES", "LAYOUTS", "SANDBOXES", "Registry",
+]  # fmt: skip
+
+
+@functools.cache
+def _installed() -> EntryPoints:
+    return EntryPoints(e for e in importlib_metadata.entry_points() if e.group.startswith("reeval."))
+
+
+def distribution_of(entry: EntryPoint) -> str:
+    return f"{entry.dist.name} {entry.dist.version}" if entry.dist else entry.module
+
+
+class Registry:
+    """One entry-point group. `noun` is what a message calls its members."""
+
+    def __init__(self, group: str, noun: str):
+        self.group = group
+        self.noun = noun
+
+    def entries(self) -> list[EntryPoint]:
+        """The group's entry points, by name."""
+        return sorted(_installed().select(group=self.group), key=lambda entry: entry.name)
+
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(entry.name for entry in self.entries()))
+
+    def load(self, name: str, also: Iterable[str] = ()) -> Any:
+        """Import the factory of this name, or raise `UsageError`, which may suggest a name in `also`."""
+        claims = [entry for entry in self.entries() if entry.name == name]
+        if not claims:
+            raise UsageError(self._missing(name, also))
+        if len(claims) > 1:
+            owners = " and ".join(sorted(distribution_of(entry) for entry in claims))
+            raise UsageError(f"the {self.noun} {name!r} is claimed by both {owners}. Uninstall one of them.")
+        try:
+            return claims[0].load()
+        except Exception as error:
+            raise UsageError(
+                f"the {self.noun} {name!r} from {distribution_of(claims[0])} failed to import "
+                f"({type(error).__name__}: {error}). Reinstall or uninstall that distribution."
+            ) from None
+
+    def _missing(self, name: str, also: Iterable[str]) -> str:
+        from reeval_core.toolkit import did_you_mean  # Keeps asyncio off the path of --help.
+
+        folders = [f"{self.noun}-{name}"]
+        if self.noun in ("harness", "layout"):
+            folders.append(f"agent-{name}")
+        if advice := next(filter(None, map(how_to_install, folders)), None):
+            return f"the {self.noun} {name!r} is not installed. {advice}"
+        choice = did_you_mean(name, [*self.names(), *also])
+        if not choice.startswith("Did") and any(map(how_to_install, _first_party())):
+            choice += " To get all of reeval's plugins, run this in its checkout: pip install . plugins/*"
+        return f"unknown {self.noun}{'' if self is COMMANDS else ' kind'} {name!r}. {choice}"
+
+
+def _first_party() -> list[str]:
+    required = importlib_metadata.requires("reeval-core") or []
+    return [found[1] for line in required if (found := re.match(r"reeval-([a-z-]+)", line))]
+
+
+def how_to_install(folder: str) -> str | None:
+    """How to get the plugin in this folder of `plugins/`, if there is one and it is not installed."""
+    if folder not in _first_party() or any(importlib_metadata.distributions(name=f"reeval-{folder}")):
+        return None
+    return (
+        f"It comes with the plugin reeval-{folder}, in plugins/{folder} of reeval's checkout. "
+        "To get it and the others, run this there: pip install . plugins/*"
+    )
+
+
+HARNESSES = Registry("reeval.harnesses", "harness")
+SANDBOXES = Registry("reeval.sandboxes", "sandbox")
+JUDGES = Registry("reeval.judges", "judge")
+LAYOUTS = Registry("reeval.layouts", "layout")
+GATEWAYS = Registry("reeval.gateways", "gateway")
+EXECUTORS = Registry("reeval.executors", "executor")
+COMMANDS = Registry("reeval.commands", "command")
+HOOKS = Registry("reeval.hooks", "hooks module")
+
+ALL = (HARNESSES, SANDBOXES, JUDGES, LAYOUTS, GATEWAYS, EXECUTORS, COMMANDS, HOOKS)

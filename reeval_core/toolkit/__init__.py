@@ -1,0 +1,49 @@
+"""Helpers for plugin authors: reading options, and running and tidying things on the host."""
+
+from reeval_core.toolkit.arguments import check_range, checked, did_you_mean, got
+from reeval_core.toolkit.diffs import count_changed_lines
+from reeval_core.toolkit.durations import Duration, format_duration, seconds
+from reeval_core.toolkit.json_data import from_data, to_data
+from reeval_core.toolkit.owners import abandoned_folders, owned_folder, owner, owner_is_gone
+from reeval_core.toolkit.paths import HostPath, host_path, named_in
+from reeval_core.toolkit.processes import HOST_VARIABLES, HostProcesses, host_variables
+from reeval_core.toolkit.reaper import end_leftovers
+from reeval_core.toolkit.text import decode_text, plural, printable, read_bytes, read_text, shorten
+from reeval_core.toolkit.trees import read_entry, read_regular, remove_tree, scan_tree, write_entry
+from reeval_core.toolkit.yaml_data import parse_yaml
+
+__all__ = [
+    "HOST_VARIABLES",
+    "Duration",
+    "HostPath",
+    "HostProcesses",
+    "abandoned_folders",
+    "check_range",
+    "checked",
+    "count_changed_lines",
+    "decode_text",
+    "did_you_mean",
+    "end_leftovers",
+    "format_duration",
+    "from_data",
+    "got",
+    "host_path",
+    "host_variables",
+    "named_in",
+    "owned_folder",
+    "owner",
+    "owner_is_gone",
+    "parse_yaml",
+    "plural",
+    "printable",
+    "read_bytes",
+    "read_entry",
+    "read_regular",
+    "read_text",
+    "remove_tree",
+    "scan_tree",
+    "seconds",
+    "shorten",
+    "to_data",
+    "write_entry",
+]

@@ -1,0 +1,136 @@
+"""Checks a helper's arguments against its signature, for Python and data configs alike."""
+
+import difflib
+import functools
+import inspect
+import math
+import reprlib
+import types
+import typing
+from collections import abc
+from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
+from os import PathLike
+from typing import Any, Literal, ParamSpec, TypeVar
+
+from reeval_core.errors import UsageError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_WORDS: dict[object, str] = {
+    str: "text",
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    timedelta: "a timedelta",
+    PathLike: "a path",
+    abc.Callable: "a function",
+    **dict.fromkeys((list, tuple, abc.Sequence, abc.Iterable), "a list"),
+    **dict.fromkeys((dict, abc.Mapping), "a mapping"),
+}
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 80
+
+
+def got(value: object) -> str:
+    """The end of a message about a wrong value."""
+    return f"(got {_brief.repr(value)})"
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence with the nearest choice, or with all of them where none is near."""
+    known = sorted(choices)
+    if near := difflib.get_close_matches(word.lower(), known, n=1):
+        return f"Did you mean {near[0]!r}?"
+    return f"Choose from: {', '.join(known)}." if known else "There are none."
+
+
+def check_range(name: str, value: float | None, low: float, high: float = math.inf) -> None:
+    """Refuse a number outside the closed range. `None` passes."""
+    if value is not None and not (low <= value <= high and math.isfinite(value)):
+        wanted = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise UsageError(f"{name} must be {wanted} {got(value)}")
+
+
+def checked(helper: Callable[P, T]) -> Callable[P, T]:
+    """Make a function raise `UsageError` for an unknown, missing or wrongly typed argument."""
+    name = helper.__qualname__.removesuffix(".__init__")
+
+    @functools.wraps(helper)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        check_arguments(helper, name, args, kwargs)
+        return helper(*args, **kwargs)
+
+    return call
+
+
+@functools.cache
+def _signature(helper: Callable[..., object]) -> tuple[inspect.Signature, Mapping[str, Any]]:
+    try:
+        hints = typing.get_type_hints(helper.__init__ if isinstance(helper, type) else helper)  # type: ignore[misc]
+    except (NameError, TypeError):
+        hints = {}
+    return inspect.signature(helper), hints
+
+
+def check_arguments(
+    helper: Callable[..., object], name: str, args: tuple[object, ...], kwargs: Mapping[str, object]
+) -> None:
+    """Raise `UsageError` unless `helper` can be called this way."""
+    signature, hints = _signature(helper)
+    parameters = signature.parameters
+    if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+        options = [key for key, p in parameters.items() if key != "self" and p.kind is not p.VAR_POSITIONAL]
+        for key in kwargs:
+            if key not in options:
+                raise UsageError(f"{name}() has no option {key!r}. {did_you_mean(key, options)}")
+    try:
+        bound = signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise UsageError(f"{name}(): {error}") from None
+    for key, value in bound.arguments.items():
+        kind = parameters[key].kind
+        if kind is not inspect.Parameter.VAR_KEYWORD:
+            for item in value if kind is inspect.Parameter.VAR_POSITIONAL else [value]:
+                if not _fits(item, hint := hints.get(key, Any)):
+                    raise UsageError(f"{name}({key}=...) takes {_describe(hint)} {got(item)}")
+
+
+def _fits(value: object, hint: Any) -> bool:
+    origin, parts = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (typing.Union, types.UnionType):
+        return any(_fits(value, part) for part in parts)
+    if origin is Literal:
+        return any(type(value) is type(part) and value == part for part in parts)
+    base = origin or hint
+    if base is Any or not isinstance(base, type):
+        return True
+    if base in (int, float):
+        return isinstance(value, int | base) and not isinstance(value, bool)
+    if base.__module__ != "os" and getattr(base, "_is_protocol", False):
+        return all(hasattr(value, member) for member in vars(base) if not member.startswith("_"))
+    if isinstance(value, Mapping) and base in (dict, abc.Mapping):
+        return not parts or all(_fits(k, parts[0]) and _fits(v, parts[1]) for k, v in value.items())
+    if base in (list, tuple, abc.Sequence):
+        if not isinstance(value, abc.Sequence) or isinstance(value, str | bytes):
+            return False
+        uniform = len(parts) == 1 or Ellipsis in parts
+        return not uniform or all(_fits(item, parts[0]) for item in value)
+    return isinstance(value, base)
+
+
+def _describe(hint: Any) -> str:
+    origin, parts = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (typing.Union, types.UnionType):
+        return " or ".join(dict.fromkeys(_describe(part) for part in parts if part is not type(None)))
+    if origin is Literal:
+        return " or ".join(repr(part) for part in parts)
+    base = origin or hint
+    name = getattr(base, "__name__", "value")
+    word = _WORDS.get(base, f"{'an' if name[0] in 'AEIOU' else 'a'} {name}")
+    items = [part for part in parts if part is not Ellipsis]
+    if word in ("a list", "a mapping") and items and items[-1] not in (Any, object):
+        return f"{word} (each {'item' if word == 'a list' else 'value'} {_describe(items[-1])})"
+    return word

@@ -1,0 +1,52 @@
+"""Marks what a reeval process makes, so that leftovers can be told from a live run's things."""
+
+import functools
+import os
+import platform
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+
+@functools.cache
+def _machine() -> str:
+    """Process ids mean something only on one host and in one PID namespace."""
+    try:
+        namespace = os.readlink("/proc/self/ns/pid")
+    except OSError:
+        namespace = ""
+    return f"{zlib.crc32(f'{platform.node()}{namespace}'.encode()):08x}"
+
+
+def owner() -> str:
+    """A token for this process, fit for a file name or a container's label."""
+    return f"{os.getpid()}x{_machine()}"
+
+
+def owner_is_gone(token: str) -> bool:
+    """Whether the process that gave this token has surely ended."""
+    pid, _, machine = token.partition("x")
+    if machine != _machine() or not pid.isdigit() or sys.platform == "win32":
+        return False
+    try:
+        os.kill(int(pid), 0)
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("Z")
+    except ProcessLookupError:
+        return True
+    except (OSError, OverflowError):
+        return False
+
+
+def owned_folder(prefix: str, parent: Path | None = None) -> Path:
+    """Make a private folder `<prefix>-<owner>-*`, by default in the temporary directory."""
+    return Path(tempfile.mkdtemp(prefix=f"{prefix}-{owner()}-", dir=parent))
+
+
+def abandoned_folders(prefix: str, parent: Path | None = None) -> Iterator[tuple[Path, str]]:
+    """This user's `owned_folder`s whose process has ended, each with its owner's token."""
+    for path in sorted((parent or Path(tempfile.gettempdir())).glob(f"{prefix}-*")):
+        token = path.name.removeprefix(f"{prefix}-").partition("-")[0]
+        if owner_is_gone(token) and path.is_dir() and path.lstat().st_uid == os.getuid():
+            yield path, token
