@@ -1,0 +1,32 @@
+"""Small questions that the suites ask of a sandbox, in POSIX sh and coreutils."""
+
+from reeval_core.protocols import Command, Reader, StartedSandbox
+
+
+async def output(box: StartedSandbox, command: Command | str) -> str:
+    """What a command prints. It must succeed."""
+    result = await box.exec(command)
+    assert result, f"a command that should succeed failed: {result}"
+    return result.stdout
+
+
+async def read_all(reader: Reader) -> bytes:
+    data = bytearray()
+    while chunk := await reader.read(65536):
+        data += chunk
+    return bytes(data)
+
+
+async def read_line(reader: Reader) -> str:
+    line = b""
+    while not line.endswith(b"\n"):
+        byte = await reader.read(1)
+        assert len(byte) == 1, f"read(1) gave {byte!r} after {line!r}, where a line was due"
+        line += byte
+    return line[:-1].decode()
+
+
+async def has_ended(box: StartedSandbox, pid: str) -> bool:
+    """Whether a process of the sandbox is gone, or dead and not yet reaped."""
+    state = f'case "$(cat /proc/{int(pid)}/stat 2>/dev/null)" in *") Z "*) echo ended;; esac'
+    return bool(await output(box, f"if kill -0 {int(pid)} 2>/dev/null; then {state}; else echo ended; fi"))

@@ -1,0 +1,201 @@
+"""Checks of what a sandbox declares, how it starts, and that nothing outlives it."""
+
+import asyncio
+import contextlib
+import os
+import posixpath
+import secrets
+import signal
+import typing
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from reeval_core.protocols import Capability, Command, InfraError, Layout, Sandbox, StartedSandbox
+from reeval_core.testing.checks import check, does_not_apply
+from reeval_core.testing.contexts import another_attempt, attempt_context
+from reeval_core.testing.probes import output, read_all
+from reeval_core.testing.sandbox_suite.base import SandboxFixtures, Start
+from reeval_core.testing.sandbox_suite.endings import DETACH, require_setsid
+
+
+class Sleeper:
+    """A `sleep` that the host can find among its processes, by a duration that no other has."""
+
+    def __init__(self) -> None:
+        self._duration = f"300.{secrets.randbelow(10**15)}"
+        self.command = f"sleep {self._duration}"
+
+    def pids(self) -> list[int]:
+        found = []
+        for path in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if (path / "cmdline").read_bytes().endswith(f"sleep\0{self._duration}\0".encode()):
+                    found.append(int(path.name))
+        return found
+
+    async def is_seen(self) -> bool:
+        return bool(self.pids())
+
+    async def is_gone(self) -> bool:
+        return not self.pids()
+
+
+class LifeCycleChecks(SandboxFixtures):
+    @pytest.fixture
+    def sleeper(self) -> Iterator[Sleeper]:
+        yield (sleeper := Sleeper())
+        for pid in sleeper.pids():  # What a faulty sandbox left.
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+
+    async def _start_sleeper(self, box: StartedSandbox, sleeper: Sleeper, script: str) -> None:
+        await box.spawn(Command(script.format(f"echo yes > started; exec {sleeper.command}")))
+        await self.eventually(lambda: box.read_file("started"), "a process to start")
+        try:
+            await self.eventually(sleeper.is_seen, "it to show on the host")
+        except pytest.fail.Exception:
+            does_not_apply("the sandbox's processes can't be seen in this machine's /proc")
+
+    def test_it_describes_itself(self, sandbox: Sandbox) -> None:
+        assert isinstance(sandbox.id, str)
+        assert isinstance(sandbox.kind, str)
+        assert sandbox.id and sandbox.kind
+        assert sandbox.max_concurrent is None or sandbox.max_concurrent >= 1
+        assert {*sandbox.capabilities, *sandbox.lacks} <= set(typing.get_args(Capability))
+        assert not set(sandbox.capabilities) & set(sandbox.lacks)
+
+    def test_review_gives_a_list_of_notes(self, sandbox: Sandbox, layout: Layout) -> None:
+        notes = sandbox.review(layout, needs_agent=False)
+        assert isinstance(notes, list | tuple)
+        assert all(isinstance(note, str) for note in notes)
+
+    @check
+    async def test_it_starts_with_an_empty_workspace_and_a_home(self, box: StartedSandbox) -> None:
+        assert posixpath.isabs(box.workspace)
+        assert posixpath.isabs(box.home)
+        assert await output(box, "ls -A && : > a && : > ~/b") == ""
+        assert box.state_dir is None or box.state_dir.is_dir()
+        assert await box.exhausted() is None
+
+    @check
+    async def test_two_sandboxes_of_one_run_are_apart(self, start: Start) -> None:
+        async with attempt_context() as attempt, start(attempt=attempt, env={"WHO": "first"}) as first:
+            await output(first, "echo first > a && echo first > ~/a")
+            running = await first.spawn(Command("cat"))
+            async with start(attempt=another_attempt(attempt)) as second:
+                assert (await second.read_file("a"), await second.read_file("~/a")) == (None, None)
+                assert await output(second, 'echo second > a; echo "${WHO-unset}"') == "unset\n"
+            await running.write(b"alive")
+            await running.close_stdin()
+            assert (await read_all(running.stdout), await first.read_file("a")) == (b"alive", b"first\n")
+
+    @check
+    async def test_the_same_attempt_starts_afresh(self, start: Start) -> None:
+        async with attempt_context() as attempt:
+            for _ in range(2):
+                async with start(attempt=attempt) as box:
+                    assert await output(box, "ls -A; cat ~/a 2>/dev/null; echo old > a; echo old > ~/a") == ""
+
+    @check
+    async def test_no_process_outlives_it(self, start: Start, sleeper: Sleeper) -> None:
+        async with attempt_context() as attempt:
+            async with start(attempt=attempt) as box:
+                await self._start_sleeper(box, sleeper, "trap '' TERM HUP; ({}) &")
+            await self.eventually(sleeper.is_gone, "a background process to end with its sandbox")
+
+    @check
+    async def test_no_detached_process_outlives_it(self, start: Start, sleeper: Sleeper) -> None:
+        async with attempt_context() as attempt:
+            async with start(attempt=attempt) as box:
+                await require_setsid(box)
+                await self._start_sleeper(box, sleeper, DETACH)
+            await self.eventually(sleeper.is_gone, "a detached process to end with its sandbox")
+
+    @check
+    async def test_nothing_outlives_it_when_cancelled(self, start: Start, sleeper: Sleeper) -> None:
+        marks: list[Path] = []
+
+        async def cancelled() -> None:
+            async with start(attempt=attempt) as box:
+                marks.append(await _leave_a_mark(box))
+                await self._start_sleeper(box, sleeper, "{}")
+                task.cancel()
+                await asyncio.Event().wait()
+
+        async with attempt_context() as attempt:
+            task = asyncio.ensure_future(cancelled())
+            with pytest.raises(asyncio.CancelledError):
+                await task
+            await self.eventually(sleeper.is_gone, "a process to end with its cancelled sandbox")
+            assert not marks[0].exists()
+
+    @check
+    async def test_a_cancelled_start_lets_the_cancellation_out(self, start: Start) -> None:
+        async def hold() -> None:
+            async with start(attempt=another_attempt(attempt)):
+                await asyncio.Event().wait()
+
+        async with attempt_context() as attempt:
+            for delay in (0, 0.01, 0.1):
+                task = asyncio.ensure_future(hold())
+                await asyncio.sleep(delay)
+                task.cancel()
+                with pytest.raises(asyncio.CancelledError):
+                    await task
+            async with start(attempt=attempt) as box:
+                assert await output(box, "echo next") == "next\n"
+
+    @check
+    async def test_no_file_outlives_it(self, start: Start) -> None:
+        async with attempt_context() as attempt:
+            async with start(attempt=attempt) as box:
+                on_host = [Path(box.workspace), Path(box.home)] if (await _leave_a_mark(box)).exists() else []
+                if box.state_dir:
+                    (box.state_dir / "snapshot").touch()
+                    on_host.append(box.state_dir)
+                await output(box, "mkdir -p a/b && : > a/b/c && chmod 000 a/b/c a/b && chmod 500 a .")
+            if not on_host:
+                does_not_apply("the sandbox's files can't be seen on this machine")
+            assert [path for path in on_host if path.exists()] == []
+
+    @check
+    async def test_its_end_follows_no_link(self, start: Start, tmp_path: Path) -> None:
+        (tmp_path / "precious").write_text("kept")
+        async with start() as box:
+            await output(box, Command(["ln", "-s", tmp_path.as_posix(), "link"]))
+        assert (tmp_path / "precious").exists()
+
+    @check
+    async def test_an_error_passes_through_it(self, start: Start) -> None:
+        with pytest.raises(ZeroDivisionError):
+            async with start():
+                raise ZeroDivisionError
+
+    @check
+    async def test_its_end_wakes_whoever_waits(self, start: Start) -> None:
+        async with start() as box:
+            process = await box.spawn(Command("sleep 300"))
+            waiting = asyncio.gather(process.wait(), read_all(process.stdout), return_exceptions=True)
+            await asyncio.sleep(0.05)
+        code, printed = await waiting
+        assert isinstance(code, InfraError) or (isinstance(code, int) and code > 128)
+        assert isinstance(printed, InfraError) or printed == b""
+
+    @check
+    async def test_use_after_its_end_is_an_infra_error(self, start: Start) -> None:
+        async with start() as box:
+            pass
+        with pytest.raises(InfraError):
+            await box.exec("true")
+        with pytest.raises(InfraError):
+            await box.write_file("a", b"late")
+        assert await box.exhausted() is None
+        assert box.egress_record().contacted == ()
+
+
+async def _leave_a_mark(box: StartedSandbox) -> Path:
+    """Write a file, and give the path that it has on the host if the workspace is a folder there."""
+    await box.write_file(name := secrets.token_hex(8), b"")
+    return Path(box.workspace, name)
