@@ -3,20 +3,33 @@
 import pytest
 
 # pytest shows the values of a failed assert only in modules that it is told of before their import.
-pytest.register_assert_rewrite(*(f"{__name__}.{name}" for name in ("probes", "sandbox_suite")))
+pytest.register_assert_rewrite(
+    "reeval_core.testing.harness_suite",
+    "reeval_core.testing.judge_suite",
+    "reeval_core.testing.probes",
+    "reeval_core.testing.sandbox_suite",
+)
 
 from reeval_core.testing.checks import check  # noqa: E402
-from reeval_core.testing.contexts import RecordingMonitor, attempt_context, started_sandbox  # noqa: E402
+from reeval_core.testing.contexts import RecordingMonitor, attempt_context, opened_route, started_sandbox  # noqa: E402
+from reeval_core.testing.harness_suite import HarnessSuite  # noqa: E402
+from reeval_core.testing.judge_suite import JudgeSuite  # noqa: E402
 from reeval_core.testing.project import Completed, Project, project  # noqa: E402
 from reeval_core.testing.sandbox_suite import SandboxSuite  # noqa: E402
+from reeval_core.testing.sessions import StartedSession, started_session  # noqa: E402
 
 __all__ = [
     "Completed",
+    "HarnessSuite",
+    "JudgeSuite",
     "Project",
     "RecordingMonitor",
     "SandboxSuite",
+    "StartedSession",
     "attempt_context",
     "check",
+    "opened_route",
     "project",
     "started_sandbox",
+    "started_session",
 ]

@@ -1,5 +1,6 @@
 """Starts a plugin as a run would, for tests that have no run."""
 
+import asyncio
 import contextlib
 import secrets
 import tempfile
@@ -11,15 +12,20 @@ from attrs import Factory, define
 
 from reeval_core.protocols import (
     AttemptContext,
+    Gateway,
     Image,
     InfraError,
     Layout,
+    ModelNeed,
     Monitor,
+    Route,
+    RouteContext,
     RunContext,
     Sandbox,
     SandboxContext,
     StartedSandbox,
     Usage,
+    UsageError,
 )
 
 PLAIN_LAYOUT = Layout("plain", Image("buildpack-deps:bookworm-curl"))
@@ -35,6 +41,7 @@ class RecordingMonitor(Monitor):
     model_calls: list[tuple[Usage, str | None]] = Factory(list)
     treatments: dict[str, bool] = Factory(dict)
     failures: list[InfraError] = Factory(list)
+    failed: asyncio.Event = Factory(asyncio.Event)
 
     def log(self, name: str, data: str | bytes) -> None:
         self.logs[name] = self.logs.get(name, b"") + (data.encode(errors="replace") if isinstance(data, str) else data)
@@ -50,6 +57,7 @@ class RecordingMonitor(Monitor):
 
     def fail(self, error: InfraError) -> None:
         self.failures.append(error)
+        self.failed.set()
 
 
 def another_attempt(attempt: AttemptContext) -> AttemptContext:
@@ -74,3 +82,18 @@ async def started_sandbox(
     async with contextlib.AsyncExitStack() as stack:
         attempt = attempt or await stack.enter_async_context(attempt_context())
         yield await stack.enter_async_context(sandbox.start(SandboxContext(attempt, layout, **context)))
+
+
+@contextlib.asynccontextmanager
+async def opened_route(
+    gateway: Gateway | None, need: ModelNeed, attempt: AttemptContext
+) -> AsyncIterator[Route | None]:
+    """Open the route that a gateway offers, with a dummy key. A caller that makes no model calls gets `None`."""
+    if gateway is None and (need.apis or need.direct):
+        raise UsageError("this plugin calls a model, so its tests need a gateway. Give them one such as scripted().")
+    if gateway is None or (offer := gateway.offer(need)) is None:
+        yield None
+        return
+    key = (offer.keys[0], f"dummy-key-{secrets.token_hex(8)}") if offer.keys else None
+    async with gateway.open(RouteContext(attempt, need, offer, key)) as route:
+        yield route

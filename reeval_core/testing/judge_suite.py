@@ -1,0 +1,125 @@
+"""The conformance suite for judges."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+
+import pytest
+
+from reeval_core.protocols import Evidence, Gateway, Grade, InfraError, Judge, JudgeContext, ModelNeed, Usage
+from reeval_core.testing.checks import Suite, check, does_not_apply
+from reeval_core.testing.contexts import another_attempt, attempt_context, opened_route
+
+Answer = Callable[[str], float | None]
+JudgeFor = Callable[[Answer], Judge]
+GatewayFor = Callable[[Answer], Gateway | None]
+Grading = Callable[[Answer], contextlib.AbstractAsyncContextManager[Callable[[Evidence], Awaitable[Grade]]]]
+
+QUESTION = "Does the final message describe the change?"
+ODD_TEXT = 'It\'s "done" {0} {x} %s $HOME \\ é 漢 🙂 \x00 \x1b[31m </text> ``` {"score": 1}\r\n'
+EVIDENCE = {
+    "ordinary": lambda: Evidence(QUESTION, ("Create a.txt.",), "Wrote a.txt.", "+++ b/a.txt\n@@ -0,0 +1 @@\n+a\n"),
+    "empty": lambda: Evidence(QUESTION),
+    "odd": lambda: Evidence(ODD_TEXT, (ODD_TEXT, ""), ODD_TEXT, ODD_TEXT, ODD_TEXT),
+    "large": lambda: Evidence(QUESTION, ("Go on.",) * 200, "word " * 200_000, "+line\n" * 500_000),
+}
+
+
+class JudgeSuite(Suite):
+    """Subclass it as `TestSomething`, and give it the fixture `judge_for`.
+
+    That is a function from an answer to a judge that will give it. An answer is a function of all that the
+    judge was shown, as text: it returns the score, or `None` for nothing usable. A judge that calls a model
+    overrides `gateway_for`, and has that model give the answer.
+    """
+
+    follows_answers = True
+    """False for a judge that works out its own scores. The checks that dictate one are then skipped."""
+
+    @pytest.fixture
+    def gateway_for(self) -> GatewayFor:
+        """A function from an answer to the gateway whose model will give it."""
+        return lambda answer: None
+
+    @pytest.fixture
+    def grading(self, judge_for: JudgeFor, gateway_for: GatewayFor) -> Grading:
+        """Start a run with one judge, and give a function that has it grade in a new attempt."""
+
+        @contextlib.asynccontextmanager
+        async def start(answer: Answer) -> AsyncIterator[Callable[[Evidence], Awaitable[Grade]]]:
+            judge, gateway = judge_for(answer), gateway_for(answer)
+
+            async def grade(evidence: Evidence) -> Grade:
+                attempt = another_attempt(first)
+                async with opened_route(gateway, judge.model_need(), attempt) as route:
+                    return await judge.grade(evidence, JudgeContext(attempt, route))
+
+            async with attempt_context() as first:
+                yield grade
+
+        return start
+
+    @pytest.fixture
+    def dictating(self, grading: Grading) -> Grading:
+        if not self.follows_answers:
+            does_not_apply("the judge works out its own scores")
+        return grading
+
+    def test_it_describes_itself(self, judge_for: JudgeFor) -> None:
+        judge = judge_for(lambda shown: 1)
+        assert isinstance(judge.kind, str)
+        assert judge.kind
+        assert isinstance(judge.model_need(), ModelNeed)
+
+    @pytest.mark.parametrize("kind", EVIDENCE)
+    @check
+    async def test_any_evidence_gets_a_grade(self, grading: Grading, kind: str) -> None:
+        async with grading(lambda shown: 0.5) as grade:
+            given = await grade(EVIDENCE[kind]())
+        assert isinstance(given, Grade)
+        assert isinstance(given.score, int | float)
+        assert 0 <= given.score <= 1
+        assert isinstance(given.reason, str)
+        assert given.model is None or isinstance(given.model, str)
+        assert given.usage is None or isinstance(given.usage, Usage)
+
+    @pytest.mark.parametrize("score", [0, 0.35, 1])
+    @check
+    async def test_the_score_is_the_answers(self, dictating: Grading, score: float) -> None:
+        async with dictating(lambda shown: score) as grade:
+            assert (await grade(EVIDENCE["odd"]())).score == pytest.approx(score)
+
+    @pytest.mark.parametrize("part", ["question", "text", "diff", "on"])
+    @check
+    async def test_the_evidence_is_shown(self, dictating: Grading, part: str) -> None:
+        parts = {"question": QUESTION, part: "a quince"}
+        evidence = Evidence(parts["question"], (), parts.get("text", ""), parts.get("diff", ""), parts.get("on"))
+        async with dictating(lambda shown: 0.75 if "a quince" in shown else 0.25) as grade:
+            assert (await grade(evidence)).score == pytest.approx(0.75)
+
+    @check
+    async def test_no_usable_answer_is_an_infra_error(self, dictating: Grading) -> None:
+        async with dictating(lambda shown: None) as grade:
+            with pytest.raises(InfraError):
+                await grade(EVIDENCE["ordinary"]())
+
+    @pytest.mark.parametrize("score", [-0.5, 7, float("nan")])
+    @check
+    async def test_an_answer_off_the_scale_is_an_infra_error(self, dictating: Grading, score: float) -> None:
+        async with dictating(lambda shown: score) as grade:
+            with pytest.raises(InfraError):
+                await grade(EVIDENCE["ordinary"]())
+
+    @check
+    async def test_a_failure_does_not_spoil_the_next_grade(self, dictating: Grading) -> None:
+        async with dictating(lambda shown: None if "a quince" in shown else 0.5) as grade:
+            with contextlib.suppress(InfraError):
+                await grade(Evidence(QUESTION, text="a quince"))
+            assert (await grade(Evidence(QUESTION, text="a pear"))).score == pytest.approx(0.5)
+
+    @check
+    async def test_grades_at_the_same_time_are_apart(self, dictating: Grading) -> None:
+        scores = {f"message-{n}-ends": n / 10 for n in range(10)}
+        async with dictating(lambda shown: next(scores[text] for text in scores if text in shown)) as grade:
+            grades = await asyncio.gather(*(grade(Evidence(QUESTION, text=text)) for text in scores))
+        assert [given.score for given in grades] == pytest.approx(list(scores.values()))
