@@ -1,0 +1,44 @@
+"""For harnesses, gateways and judges: the model APIs' wire formats, and a meter for their traffic.
+
+The APIs are `messages`, `responses`, `chat-completions` and `gemini`. A route's `url` is what the maker's
+SDK takes as its base: with `/v1` for the two of OpenAI, without `/v1` or `/v1beta` for the others.
+"""
+
+from reeval_kit_models._apis import APIS, Api
+from reeval_kit_models._ask import ask
+from reeval_kit_models._conversation import Answer, Conversation, Message, ProviderError, Reply, ToolCall
+from reeval_kit_models._meter import Meter, metered
+from reeval_kit_models._options import MeterOptions
+from reeval_kit_models._providers import direct_offer, split_model
+from reeval_kit_models._recording import Exchange, has_exchanges, read_exchanges
+from reeval_kit_models._tools import NO_TOOLS, ToolShape, ToolShapes
+from reeval_kit_models._wire import ModelCall, read_call, read_reply, respond, respond_with_answer, respond_with_error
+
+__all__ = [
+    "APIS",
+    "NO_TOOLS",
+    "Answer",
+    "Api",
+    "Conversation",
+    "Exchange",
+    "Message",
+    "Meter",
+    "MeterOptions",
+    "ModelCall",
+    "ProviderError",
+    "Reply",
+    "ToolCall",
+    "ToolShape",
+    "ToolShapes",
+    "ask",
+    "direct_offer",
+    "has_exchanges",
+    "metered",
+    "read_call",
+    "read_exchanges",
+    "read_reply",
+    "respond",
+    "respond_with_answer",
+    "respond_with_error",
+    "split_model",
+]

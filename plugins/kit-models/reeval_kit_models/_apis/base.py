@@ -1,0 +1,88 @@
+"""What each wire format supplies."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+from reeval_core.protocols import Headers, HttpRequest
+from reeval_kit_models._conversation import Answer, Conversation, Message, ProviderError, Reply
+from reeval_kit_models._json import Object, count, dig, text
+
+_STATUS_OF_CODE = {
+    "authentication_error": 401,
+    "invalid_api_key": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "context_length_exceeded": 400,
+    "request_too_large": 413,
+    "insufficient_quota": 429,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "overloaded_error": 529,
+}
+
+
+class Api(ABC):
+    """One wire format. `version` is the part of its paths that its makers' SDKs add to a base URL."""
+
+    name: ClassVar[str]
+    version: ClassVar[str] = ""
+    path: ClassVar[str]
+    """A pattern for the end of the path of a model call."""
+
+    @abstractmethod
+    def read_request(self, body: Object, path: str) -> Conversation: ...
+
+    @abstractmethod
+    def read_event(self, event: Object, reply: Reply) -> None:
+        """Add one event of a stream, or a whole reply, to what is known."""
+
+    @abstractmethod
+    def write_request(self, url: str, key: str, model: str, system: str, prompt: str, limit: int) -> HttpRequest:
+        """One question with no tools, for a whole reply of at most `limit` tokens."""
+
+    @abstractmethod
+    def write_whole(self, answer: Answer) -> Object: ...
+
+    @abstractmethod
+    def write_stream(self, answer: Answer) -> bytes: ...
+
+    @abstractmethod
+    def write_error(self, error: ProviderError) -> Object: ...
+
+
+def read_error(body: Any, status: int | None = None) -> ProviderError:
+    """Read any API's error. Without a status, as inside a stream, its code gives one."""
+    detail = dig(body, "error") or body
+    codes = [code for key in ("code", "type", "status") if (code := text(detail, key))]
+    if status is None:
+        named = next((_STATUS_OF_CODE[code] for code in codes if code in _STATUS_OF_CODE), 500)
+        status = count(detail, "code") if 400 <= count(detail, "code") < 600 else named
+    message = detail if isinstance(detail, str) else text(detail, "message") or json.dumps(body)
+    return ProviderError(status, message, " ".join(codes))
+
+
+def joined(messages: Iterable[Message]) -> tuple[Message, ...]:
+    """Make one message of each reply, which some agents send back as its text and then its calls."""
+    result: list[Message] = []
+    for message in messages:
+        if result and message.role == result[-1].role == "assistant":
+            earlier = result.pop()
+            words = "\n".join(filter(None, (earlier.text, message.text)))
+            message = Message("assistant", words, earlier.calls + message.calls)
+        result.append(message)
+    return tuple(result)
+
+
+def post(url: str, headers: Headers, body: Object) -> HttpRequest:
+    return HttpRequest("POST", url, (("content-type", "application/json"), *headers), json.dumps(body).encode())
+
+
+def event_stream(events: Iterable[Object]) -> bytes:
+    """Server-sent events, each named by its `type` if it has one."""
+    return "".join(
+        (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n" for event in events
+    ).encode()

@@ -1,0 +1,94 @@
+"""Google's Gemini API."""
+
+from collections.abc import Iterator
+from urllib.parse import quote, unquote
+
+from reeval_core.protocols import HttpRequest, Usage
+from reeval_kit_models._apis.base import Api, event_stream, joined, post, read_error
+from reeval_kit_models._conversation import Answer, Conversation, Message, ProviderError, Reply, ToolCall
+from reeval_kit_models._json import Object, count, mapping, objects, strings, text
+
+_STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 429: "RESOURCE_EXHAUSTED"}
+
+
+class Gemini(Api):
+    name = "gemini"
+    version = "/v1beta"
+    path = r"/models/[\w./-]+:(?:generateContent|streamGenerateContent)"
+
+    def read_request(self, body: Object, path: str) -> Conversation:
+        model, _, method = unquote(path).partition("/models/")[2].rpartition(":")
+        functions = [function for tool in objects(body, "tools") for function in objects(tool, "functionDeclarations")]
+        return Conversation(
+            model=model,
+            system=_words(objects(body, "systemInstruction", "parts")),
+            messages=joined(message for item in objects(body, "contents") for message in _messages(item)),
+            tools=tuple(text(function, "name") for function in functions),
+            stream=method == "streamGenerateContent",
+            structured=text(body, "generationConfig", "responseMimeType") == "application/json",
+        )
+
+    def read_event(self, event: Object, reply: Reply) -> None:
+        reply.model = text(event, "modelVersion") or reply.model
+        if "promptTokenCount" in (usage := mapping(event, "usageMetadata")):
+            cached = count(usage, "cachedContentTokenCount")
+            sent = count(usage, "promptTokenCount") + count(usage, "toolUsePromptTokenCount")
+            output = count(usage, "candidatesTokenCount") + count(usage, "thoughtsTokenCount")
+            reply.usage = Usage(max(sent - cached, 0), output, cached)
+        if event.get("error"):
+            reply.error = read_error(event)
+        if reason := text(event, "promptFeedback", "blockReason"):
+            reply.error = ProviderError(400, f"the prompt was blocked ({reason})")
+        for candidate in objects(event, "candidates")[:1]:
+            reply.text += _words(objects(candidate, "content", "parts"), "")
+            reply.started = True
+            reply.complete |= bool(candidate.get("finishReason"))
+
+    def write_request(self, url: str, key: str, model: str, system: str, prompt: str, limit: int) -> HttpRequest:
+        body = {
+            "systemInstruction": {"parts": [{"text": system}]},
+            "contents": [{"role": "user", "parts": [{"text": prompt}]}],
+            "generationConfig": {"maxOutputTokens": limit},
+        }
+        return post(f"{url}/v1beta/models/{quote(model)}:generateContent", (("x-goog-api-key", key),), body)
+
+    def write_whole(self, answer: Answer) -> Object:
+        parts: list[Object] = [{"text": answer.text}] if answer.text else []
+        if call := answer.call:
+            parts.append({"functionCall": {"id": call.id, "name": call.name, "args": call.arguments}})
+        usage = answer.usage
+        return {
+            "candidates": [{"index": 0, "content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
+            "usageMetadata": {
+                "promptTokenCount": usage.tokens - usage.output_tokens,
+                "cachedContentTokenCount": usage.cache_read_tokens,
+                "candidatesTokenCount": usage.output_tokens,
+                "totalTokenCount": usage.tokens,
+            },
+            "modelVersion": answer.model,
+            "responseId": answer.id,
+        }
+
+    def write_stream(self, answer: Answer) -> bytes:
+        return event_stream([self.write_whole(answer)])
+
+    def write_error(self, error: ProviderError) -> Object:
+        status = _STATUSES.get(error.status, "INTERNAL")
+        return {"error": {"code": error.status, "message": error.message, "status": status}}
+
+
+def _words(parts: list[Object], between: str = "\n") -> str:
+    return between.join(text(part, "text") for part in parts if "text" in part and not part.get("thought"))
+
+
+def _messages(item: Object) -> Iterator[Message]:
+    parts = objects(item, "parts")
+    if item.get("role") == "model":
+        found = filter(None, (mapping(part, "functionCall") for part in parts))
+        calls = tuple(ToolCall(text(call, "name"), mapping(call, "args"), text(call, "id")) for call in found)
+        yield Message("assistant", _words(parts, ""), calls)
+        return
+    results = [part["functionResponse"] for part in parts if "functionResponse" in part]
+    yield from (Message("tool", "\n".join(strings(mapping(result, "response")))) for result in results)
+    if (words := _words(parts)) or not results:
+        yield Message("user", words)

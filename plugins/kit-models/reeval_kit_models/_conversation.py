@@ -1,0 +1,96 @@
+"""Requests and replies, in the same words for every API."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from attrs import Factory, define, frozen
+
+from reeval_core.protocols import Usage
+
+
+@frozen
+class ToolCall:
+    name: str
+    arguments: Mapping[str, Any] = Factory(dict)
+    id: str = ""
+    namespace: str | None = None
+
+
+@frozen
+class Message:
+    """One speaker's part. A `tool` message holds the result of one call."""
+
+    role: Literal["user", "assistant", "tool"]
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+
+    @property
+    def ends_turn(self) -> bool:
+        return self.role == "assistant" and not self.calls
+
+
+@frozen
+class Conversation:
+    """What a model is shown in one request.
+
+    `tools` are the names of those on offer. `structured` says that the reply must fit a schema or call one
+    given tool. `text` is every piece of text in the request, tool descriptions included.
+    """
+
+    model: str = ""
+    system: str = ""
+    messages: tuple[Message, ...] = ()
+    tools: tuple[str, ...] = ()
+    stream: bool = False
+    structured: bool = False
+    text: str = ""
+
+    @property
+    def current_turn(self) -> tuple[Message, ...]:
+        """The messages since the model last ended a turn."""
+        ends = [index for index, message in enumerate(self.messages[:-1]) if message.ends_turn]
+        return self.messages[ends[-1] + 1 :] if ends else self.messages
+
+    @property
+    def prompt(self) -> str:
+        """The user's words in the current turn, with whatever the agent put around them."""
+        return "\n".join(message.text for message in self.current_turn if message.role == "user")
+
+
+@frozen
+class Answer:
+    """A reply to write."""
+
+    id: str
+    model: str
+    usage: Usage
+    text: str = ""
+    call: ToolCall | None = None
+
+
+@frozen
+class ProviderError:
+    """A provider's complaint. One from inside a stream has the status that it would have had alone."""
+
+    status: int
+    message: str
+    code: str = ""
+
+
+@define
+class Reply:
+    """What has been read of a reply so far.
+
+    `started` says that content has begun, `complete` that it has ended, and `closed` that the API's last
+    event came, so no counts can follow. `usage` has a cost only where the provider stated one.
+    `hour_cache_tokens` are the cache writes that last an hour.
+    """
+
+    model: str | None = None
+    usage: Usage | None = None
+    hour_cache_tokens: int = 0
+    text: str = ""
+    error: ProviderError | None = None
+    started: bool = False
+    complete: bool = False
+    closed: bool = False

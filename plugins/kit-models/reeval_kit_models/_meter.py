@@ -1,0 +1,167 @@
+"""The meter: the interceptor that measures an agent's model traffic and judges the provider's part in it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+from attrs import evolve
+
+from reeval_core.errors import InfraError
+from reeval_core.protocols import Forward, HttpRequest, HttpResponse, Route, SessionContext, TurnResult, Usage
+from reeval_core.toolkit import printable
+from reeval_kit_models._apis import APIS
+from reeval_kit_models._conversation import ProviderError, Reply
+from reeval_kit_models._failures import cause_of
+from reeval_kit_models._options import MeterOptions
+from reeval_kit_models._relay import Relay
+from reeval_kit_models._treatment import holds_prompt, lists_skill, missing_rules
+from reeval_kit_models._wire import ModelCall, read_call, respond_with_error, within_api
+
+
+class Meter:
+    """Watches one session. Call `begin` before each turn, and pass its result through `finish`."""
+
+    def __init__(self, context: SessionContext, route: Route, options: MeterOptions, sends: tuple[bool, bool]):
+        self._context = context
+        self._monitor = context.attempt.monitor
+        self._route = route
+        self._patience = options.retries.times
+        self._sends_rules, self._sends_skills = sends
+        self._relay = Relay(context.attempt, route, options, self._count, self._conclude)
+        self._prompt: str | None = None
+        self._prompt_seen = False
+        self._treatment_checked = False
+        self._main_model = route.model
+        self._served: str | None = None
+        self._usage: Usage | None = None
+        self._counted = self._uncounted = False
+        self._errors: list[ProviderError] = []
+        self._main_failed = False
+        self._failure: InfraError | None = None
+
+    def begin(self, prompt: str) -> None:
+        """Start a turn. The prompt is what tells the main conversation from side calls."""
+        self._prompt, self._prompt_seen, self._usage, self._errors = prompt, False, None, []
+
+    def finish(self, result: TurnResult) -> TurnResult:
+        """Correct the agent's account of a turn by its traffic, whether or not the agent said it failed."""
+        result = evolve(result, model=self._served or result.model, usage=self._usage or result.usage)
+        if self._failure:
+            return evolve(result, status="error", error=str(self._failure))
+        if not self._errors or result.status == "aborted":
+            return result
+        error = self._errors[-1]
+        if self._overflowed():
+            return evolve(result, status="gave-up", error=f"its context grew too long: {error.message[:500]}")
+        return evolve(result, status="error", error=str(self._relay.explain(error)))
+
+    async def __call__(self, request: HttpRequest, forward: Forward) -> HttpResponse:
+        if not within_api(request, self._route.url):
+            url = urlsplit(request.url)
+            self._monitor.log("model.log", printable(f"[refused] {request.method} {url.hostname}{url.path}\n"))
+            return self._refuse(403, "reeval lets only model calls through on this route.")
+        if self._failure:
+            return self._refuse(400, str(self._failure))
+        try:
+            if (call := read_call(request)) is None:
+                return await forward(request)
+            sandbox = self._context.sandbox
+            call = evolve(call, main=self._is_main(call), workspace=sandbox.workspace, home=sandbox.home)
+            if call.main and self._prompt_seen and not self._treatment_checked:
+                self._treatment_checked = True
+                self._check_treatment(call.conversation.text)
+            return await self._relay.send(call, forward)
+        except InfraError as error:
+            self._fail(error)
+            return self._refuse(400, str(error))
+
+    def _overflowed(self) -> bool:
+        return bool(self._errors) and cause_of(self._errors[-1]) == "context"
+
+    def _refuse(self, status: int, message: str) -> HttpResponse:
+        return respond_with_error(APIS[self._route.api], ProviderError(status, message))
+
+    def _fail(self, error: InfraError) -> None:
+        if self._failure is None:
+            self._failure = error
+            self._monitor.fail(error)
+
+    def _is_main(self, call: ModelCall) -> bool:
+        """Side calls lack the tools or the prompt, or ask for a schema, or go to another model."""
+        if not call.main or self._prompt is None:
+            return False
+        model = call.conversation.model
+        if not holds_prompt(call.conversation.prompt, self._prompt):
+            # Some agents rewrite a prompt, such as a slash command or a very long one.
+            return not self._prompt_seen and self._main_model in (None, model)
+        if not self._prompt_seen or model == self._route.model:
+            self._prompt_seen, self._main_model = True, model
+        return model == self._main_model
+
+    def _count(self, call: ModelCall, reply: Reply) -> None:
+        served = (reply.model or call.conversation.model or None) if call.main else None
+        self._served = served or self._served
+        self._uncounted |= reply.usage is None
+        self._counted |= reply.usage is not None
+        if self._counted:
+            # Once a reply has come without counts, the attempt's cost can't be known.
+            usage = evolve(reply.usage or Usage(), cost_usd=None) if self._uncounted else reply.usage or Usage()
+            self._usage = usage + self._usage
+            self._monitor.model_call(usage, served)
+
+    def _conclude(self, call: ModelCall, error: ProviderError | None, lasting: bool) -> None:
+        """An agent may mend a refused or broken call, as by compacting, so that counts only if it stays the last."""
+        conversation = call.conversation
+        # Subagents and compacted conversations do the task's work too; a title does not.
+        working = call.main or (
+            bool(conversation.tools) and not conversation.structured and conversation.model == self._main_model
+        )
+        if error is None:
+            if call.main or (working and (not self._main_failed or self._overflowed())):
+                self._errors.clear()
+        elif cause_of(error) in ("key", "credit") or (lasting and working):
+            self._fail(self._relay.explain(error))
+        elif working:
+            self._main_failed = call.main or (self._main_failed and bool(self._errors))
+            self._errors.append(error)
+            if sum(cause_of(earlier) != "context" for earlier in self._errors) > max(self._patience, 2):
+                self._fail(self._relay.explain(error))
+
+    def _check_treatment(self, shown: str) -> None:
+        context, missing = self._context, []
+        if context.rules is not None:
+            absent, line = missing_rules(shown, context.rules)
+            self._monitor.treatment("rules", verified=line is None)
+            if line is not None:
+                self._monitor.log("model.log", printable(f"[treatment] this line of the rules is missing: {line}\n"))
+            if absent and self._sends_rules:
+                missing.append(f"the text of {context.layout.rules_file}")
+        for skill in context.skills:
+            listed = lists_skill(shown, skill.name, self._prompt or "")
+            self._monitor.treatment(f"skill {skill.name}", verified=listed and self._sends_skills)
+            if not listed and self._sends_skills:
+                missing.append(f"the skill {skill.name!r} (in {skill.path})")
+        if missing:
+            raise InfraError(
+                f"the agent's first request to the model lacks {' and '.join(missing)}, so the attempt would "
+                "measure nothing. Check a skill's front matter, and that no setting or argument turns these off."
+            )
+
+
+@contextmanager
+def metered(
+    context: SessionContext, options: MeterOptions | None = None, *, sends_rules: bool = True, sends_skills: bool = True
+) -> Iterator[Meter]:
+    """Put a meter at the front of the session's route.
+
+    `sends_rules` and `sends_skills` say that this agent puts them in its first request, so that their
+    absence is an infra error.
+    """
+    if (route := context.route) is None:
+        raise InfraError("this harness needs a route to its model, and its gateway gave none.")
+    meter = Meter(context, route, options or MeterOptions(), (sends_rules, sends_skills))
+    route.interceptors.insert(0, meter)
+    try:
+        yield meter
+    finally:
+        route.interceptors.remove(meter)

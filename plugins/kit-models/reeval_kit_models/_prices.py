@@ -1,0 +1,78 @@
+"""What a call cost: by the user's prices, else the provider's own figure, else the price library's."""
+
+import asyncio
+import importlib
+import sys
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from urllib.parse import urlsplit
+
+from attrs import frozen
+
+from reeval_core.protocols import Usage
+from reeval_kit_models._conversation import Reply
+from reeval_kit_models._options import Price
+from reeval_kit_models._providers import split_model
+
+_LIBRARY = "genai_prices.data"
+
+
+@frozen
+class PriceList:
+    """The prices on the route with this base `url`."""
+
+    url: str
+    own: tuple[tuple[str, Price], ...] = ()
+
+    async def prepare(self, model: str) -> None:
+        """Load the library off the event loop if this model will need it, as that is slow."""
+        if _LIBRARY not in sys.modules and any(self._listings(model)):
+            await asyncio.to_thread(importlib.import_module, _LIBRARY)
+
+    def cost(self, reply: Reply, requested: str) -> float | None:
+        if (usage := reply.usage) is None:
+            return None
+        served = reply.model or requested
+        for name in (served, requested):
+            for pattern, price in self.own:
+                if pattern == name or fnmatchcase(split_model(name)[1], split_model(pattern)[1]):
+                    return _at(price, usage)
+        if usage.cost_usd is not None:
+            return usage.cost_usd
+        costs = (_listed(usage, reply.hour_cache_tokens, *listing) for listing in self._listings(served))
+        return next((cost for cost in costs if cost is not None), None)
+
+    def _listings(self, model: str) -> Iterator[tuple[str, dict[str, str]]]:
+        """The names to look up, each with its provider. A model that anyone can host is priced only by address."""
+        if not (urlsplit(self.url).hostname or "").endswith(".test"):
+            yield model, {"provider_api_url": self.url}
+        provider, name = split_model(split_model(model)[1])
+        if provider:
+            yield name, {"provider_id": "x-ai" if provider == "xai" else provider}
+
+
+def _at(price: Price, usage: Usage) -> float:
+    return (
+        usage.input_tokens * price.input
+        + usage.output_tokens * price.output
+        + usage.cache_read_tokens * price.cache_read
+        + usage.cache_write_tokens * price.cache_write
+    ) / 1e6
+
+
+def _listed(usage: Usage, hour_cache_tokens: int, model: str, provider: dict[str, str]) -> float | None:
+    import genai_prices
+
+    counts = genai_prices.Usage(
+        input_tokens=usage.tokens - usage.output_tokens,
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cache_read_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+        cache_write_1h_tokens=min(hour_cache_tokens, usage.cache_write_tokens),
+    )
+    try:
+        found = genai_prices.calc_price(counts, model, **provider)  # type: ignore[call-overload]
+    except (LookupError, ValueError):
+        return None
+    # The library lists some models without prices, and gives 0 for those.
+    return float(found.total_price) or (0.0 if model.endswith(":free") or not usage.tokens else None)
