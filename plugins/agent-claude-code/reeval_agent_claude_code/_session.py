@@ -1,0 +1,73 @@
+"""Drives `claude -p`, and translates its `stream-json` events."""
+
+from reeval_core.protocols import InfraError, StdioServer
+from reeval_kit_agent import Record, StreamSession, Turn
+
+_MCP_FILE = "~/.reeval/claude-mcp.json"
+_OWN_LIMITS = {"error_max_turns", "error_max_budget_usd", "blocking_limit", "prompt_too_long", "rapid_refill_breaker"}
+
+
+class ClaudeCodeSession(StreamSession):
+    async def prepare(self) -> None:
+        route = self.route
+        subscription = route.key is not None and route.key.name == "CLAUDE_CODE_OAUTH_TOKEN"
+        self.env = {
+            "ANTHROPIC_BASE_URL": route.url,
+            "CLAUDE_CODE_OAUTH_TOKEN" if subscription else "ANTHROPIC_API_KEY": self.key,
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "IS_SANDBOX": "1",  # It won't skip permissions as root otherwise.
+        }
+        if route.model and not route.url.startswith("https://api.anthropic.com"):
+            # Subagents and side calls ask for Anthropic's other models, which this route may not have.
+            self.env |= {f"ANTHROPIC_DEFAULT_{size}_MODEL": route.model for size in ("HAIKU", "SONNET", "OPUS")}
+        servers = {
+            name: {"command": server.command, "args": server.args}
+            if isinstance(server, StdioServer)
+            else {"type": "http", "url": server.url, "headers": server.headers}
+            for name, server in self.servers.items()
+        }
+        await self.configure(_MCP_FILE, {"mcpServers": servers})
+
+    def command(self) -> list[str]:
+        return [
+            *("claude", "-p", "--mcp-config", self.sandbox.resolve(_MCP_FILE)),
+            *("--output-format", "stream-json", "--verbose", "--dangerously-skip-permissions"),
+            *self.option("--model", self.route.model),
+            *self.option("--effort", self.harness.effort),
+            *self.option("--resume", self.conversation),
+            *self.harness.args,
+        ]
+
+    async def translate(self, record: Record, turn: Turn) -> None:
+        match record:
+            case {"type": "system", "subtype": "init"}:
+                self.conversation = record["session_id"]
+                for server in record.get("mcp_servers", ()):
+                    if server["name"] in self.servers and server["status"] in ("failed", "needs-auth"):
+                        raise InfraError(f'Claude Code could not connect to the MCP server "{server["name"]}".')
+            # Its own notice of a failure comes as a message from the model "<synthetic>", and again in the result.
+            case {"type": "assistant" | "user", "message": {"content": list(blocks)} as message} if (
+                message.get("model") != "<synthetic>"
+            ):
+                own_words = record["type"] == "assistant" and not record.get("parent_tool_use_id")
+                for block in blocks:
+                    await _translate_block(block, turn, own_words)
+                turn.flush()
+            case {"type": "result", "is_error": False, "subtype": "success"}:
+                turn.end()
+            case {"type": "result"}:
+                reason = record.get("result") or "; ".join(record.get("errors", ())) or record["subtype"]
+                limited = {record["subtype"], record.get("terminal_reason")} & _OWN_LIMITS
+                turn.end("gave-up" if limited else "error", reason)
+
+
+async def _translate_block(block: Record, turn: Turn, own_words: bool) -> None:
+    match block["type"]:
+        case "text" if own_words:
+            turn.say(block["text"])
+        case "thinking" if own_words:
+            turn.think(block["thinking"])
+        case "tool_use":
+            turn.call(block["id"], block["name"], block["input"])
+        case "tool_result":
+            await turn.answer(block["tool_use_id"], block.get("content"), ok=not block.get("is_error"))

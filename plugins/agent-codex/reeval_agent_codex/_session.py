@@ -1,0 +1,104 @@
+"""Drives `codex exec`, and translates its JSON events."""
+
+import re
+import shlex
+
+from reeval_core.protocols import ChangeKind, Command, StdioServer, mcp_tool_name
+from reeval_kit_agent import Record, StreamSession, Turn
+
+_CHANGES: dict[str, ChangeKind] = {"add": "create", "update": "modify", "delete": "delete"}
+
+
+class CodexSession(StreamSession):
+    async def prepare(self) -> None:
+        self.env = {"REEVAL_MODEL_KEY": self.key}
+        # Codex starts a server with none of the sandbox's variables but those that it is told to pass on.
+        variables = (await self.sandbox.exec(Command(["env"]))).stdout if self.servers else ""
+        names = re.findall(r"^(\w+)=", variables, re.MULTILINE)
+        servers = {
+            name: {"command": server.command, "args": server.args, "env_vars": names}
+            if isinstance(server, StdioServer)
+            else {"url": server.url, "http_headers": server.headers}
+            for name, server in self.servers.items()
+        }
+        provider = {"name": "reeval", "base_url": self.route.url, "env_key": "REEVAL_MODEL_KEY"}
+        await self.configure(
+            "~/.codex/config.toml",
+            {
+                "model": self.route.model,
+                "model_reasoning_effort": self.harness.effort,
+                "model_provider": "reeval",
+                "model_providers": {"reeval": {**provider, "wire_api": "responses"}},
+                "mcp_servers": {name: {**server, "required": True} for name, server in servers.items()},
+            },
+            defaults={
+                "features": {"plugins": False},
+                "analytics": {"enabled": False},
+                "projects": {self.sandbox.workspace: {"trust_level": "trusted"}},
+            },
+        )
+
+    def command(self) -> list[str]:
+        return [
+            *("codex", "exec", "--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"),
+            *self.harness.args,
+            *self.option("resume", self.conversation),
+            "-",
+        ]
+
+    async def translate(self, record: Record, turn: Turn) -> None:
+        match record["type"]:
+            case "thread.started":
+                self.conversation = record["thread_id"]
+            case "item.started":
+                _begin(record["item"], turn)
+            case "item.completed":
+                _begin(record["item"], turn)
+                await _finish(record["item"], turn)
+            case "turn.completed":
+                turn.end()
+            case "turn.failed":
+                message = record["error"]["message"]
+                turn.end("gave-up" if "context window" in message else "error", message)
+
+
+def _begin(item: Record, turn: Turn) -> None:
+    match item["type"]:
+        case "command_execution":
+            turn.call(item["id"], "exec_command", {"cmd": _without_shell(item["command"])})
+        case "mcp_tool_call":
+            turn.call(item["id"], mcp_tool_name(item["server"], item["tool"]), item.get("arguments") or {})
+        case "web_search" | "todo_list" | "collab_tool_call" as tool:
+            turn.call(item["id"], tool, {key: value for key, value in item.items() if key not in ("id", "type")})
+
+
+async def _finish(item: Record, turn: Turn) -> None:
+    ok = item.get("status", "completed") == "completed"
+    match item["type"]:
+        case "agent_message":
+            turn.say(item["text"])
+        case "reasoning":
+            turn.think(item["text"])
+        case "file_change" if ok:
+            for change in item["changes"]:
+                await turn.edited(item["id"], change["path"], _CHANGES.get(change["kind"]))
+        case "file_change":
+            turn.call(item["id"], "apply_patch", {"changes": item["changes"]})
+            await turn.answer(item["id"], None, ok=False)
+        case "mcp_tool_call":
+            output = (item.get("result") or {}).get("content") or (item.get("error") or {}).get("message")
+            await turn.answer(item["id"], output, ok=ok)
+        case _:
+            await turn.answer(item["id"], item.get("aggregated_output"), ok=ok)
+    turn.flush()
+
+
+def _without_shell(command: str) -> str:
+    """The command as the model gave it. Codex reports it as `/bin/bash -lc '…'`."""
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        return command
+    if len(words) != 3 or words[1] not in ("-c", "-lc"):
+        return command
+    return words[2]

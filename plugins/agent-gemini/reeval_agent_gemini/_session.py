@@ -1,0 +1,70 @@
+"""Drives `gemini` without a terminal, and translates its `stream-json` events."""
+
+from reeval_core.protocols import StdioServer
+from reeval_kit_agent import Record, StreamSession, Turn
+
+_OWN_LIMITS = ("Maximum session turns", "Reached max session turns", "Loop detected")
+
+
+class GeminiSession(StreamSession):
+    mcp_spelling = "mcp_{server}_{tool}"
+
+    async def prepare(self) -> None:
+        self.env = {
+            "GOOGLE_GEMINI_BASE_URL": self.route.url,
+            "GEMINI_API_KEY": self.key,
+            "GEMINI_CLI_TRUST_WORKSPACE": "true",
+            "GEMINI_CLI_NO_RELAUNCH": "true",  # It would start a second Node, to size its heap by the host's memory.
+        }
+        servers = {
+            name: {"command": server.command, "args": server.args}
+            if isinstance(server, StdioServer)
+            else {"httpUrl": server.url, "headers": server.headers}
+            for name, server in self.servers.items()
+        }
+        await self.configure(
+            "~/.gemini/settings.json",
+            {
+                "security": {"auth": {"selectedType": "gemini-api-key"}},
+                "mcpServers": servers,
+                "modelConfigs": self._effort_settings(),
+            },
+            defaults={"privacy": {"usageStatisticsEnabled": False}, "general": {"enableAutoUpdate": False}},
+        )
+
+    def _effort_settings(self) -> Record | None:
+        if not self.harness.effort:
+            return None
+        config = {"generateContentConfig": {"thinkingConfig": {"thinkingLevel": self.harness.effort.upper()}}}
+        return {"customOverrides": [{"match": {"overrideScope": "core"}, "modelConfig": config}]}
+
+    def command(self) -> list[str]:
+        return [
+            *("gemini", "--output-format", "stream-json", "--yolo"),
+            *self.option("--model", self.route.model),
+            *self.option("--resume", self.conversation),
+            *self.harness.args,
+        ]
+
+    async def translate(self, record: Record, turn: Turn) -> None:
+        failure = (record.get("error") or {}).get("message")
+        match record:
+            case {"type": "init"}:
+                self.conversation = record["session_id"]
+            case {"type": "message", "role": "assistant"}:
+                turn.say(record["content"])
+            case {"type": "tool_use"}:
+                turn.call(record["tool_id"], record["tool_name"], record["parameters"])
+            case {"type": "tool_result"}:
+                await turn.answer(record["tool_id"], record.get("output", failure), ok=record["status"] == "success")
+            case {"type": "error", "message": str(message)} if message.startswith(_OWN_LIMITS):
+                turn.end("gave-up", message)
+            case {"type": "error"}:
+                turn.warn(record["message"])
+            case {"type": "result"} if turn.status == "gave-up":
+                pass
+            case {"type": "result", "status": "success"}:
+                turn.end()
+            case {"type": "result"}:
+                message = failure or "Gemini CLI ended the turn with an error"
+                turn.end("gave-up" if message.startswith(_OWN_LIMITS) else "error", message)

@@ -1,0 +1,85 @@
+"""Drives `grok` without a terminal, and translates its `streaming-json` events."""
+
+from typing import Any
+
+from reeval_core.protocols import StdioServer
+from reeval_kit_agent import Record, StreamSession, Turn
+
+_DEFAULT_MODEL = "grok-4.6"
+
+
+class GrokBuildSession(StreamSession):
+    mcp_spelling = "{server}__{tool}"
+
+    async def prepare(self) -> None:
+        route, effort = self.route, self.harness.effort
+        name = route.model or _DEFAULT_MODEL
+        self.env = {
+            "XAI_API_KEY": self.key,
+            "GROK_XAI_API_BASE_URL": route.url,
+            "GROK_CLI_CHAT_PROXY_BASE_URL": route.url,
+            "GROK_DISABLE_AUTOUPDATER": "1",
+        }
+        model = {
+            "model": name,
+            "base_url": route.url,
+            "env_key": "XAI_API_KEY",
+            "api_backend": route.api.replace("-", "_"),
+            "supports_reasoning_effort": True if effort else None,
+        }
+        servers = {
+            name: {"command": server.command, "args": server.args}
+            if isinstance(server, StdioServer)
+            else {"url": server.url, "headers": server.headers}
+            for name, server in self.servers.items()
+        }
+        await self.configure(
+            "~/.grok/config.toml",
+            {"models": {"default": name, "session_summary": name}, "model": {name: model}, "mcp_servers": servers},
+            defaults={"features": {"telemetry": False, "turn_summary": False, "title_refresh": False}},
+        )
+
+    def command(self) -> list[str]:
+        return [
+            *("grok", "--prompt-file", "/dev/stdin", "--output-format", "streaming-json", "--always-approve"),
+            "--trust",  # Without it, the workspace's rules and skills are skipped.
+            *self.option("--reasoning-effort", self.harness.effort),
+            *self.option("--resume", self.conversation),
+            *self.harness.args,
+        ]
+
+    async def translate(self, record: Record, turn: Turn) -> None:
+        match record:
+            case {"type": "text"}:
+                turn.say(record["data"])
+            case {"type": "thought"}:
+                turn.think(record["data"])
+            case {"type": "usage"}:
+                turn.flush()
+            case {"type": "tool_call", "toolName": "use_tool", "rawInput": {"tool_name": str(tool)} as call}:
+                turn.call(record["toolCallId"], tool, call.get("tool_input") or {})
+            case {"type": "tool_call"}:
+                turn.call(record["toolCallId"], record.get("toolName") or record["title"], record.get("rawInput"))
+            case {"type": "tool_call_update", "status": "completed" | "failed" as status}:
+                raw = record.get("rawOutput")
+                ok = status == "completed" and not (isinstance(raw, dict) and raw.get("exit_code"))
+                await turn.answer(record["toolCallId"], _output(record), ok=ok)
+            case {"type": "max_turns_reached"}:
+                turn.end("gave-up", "Grok Build reached its limit of turns")
+            case {"type": "end" | "error"} if turn.status == "gave-up":
+                pass
+            case {"type": "end", "stopReason": "max_tokens" | "max_turn_requests" as limit}:
+                turn.end("gave-up", f"Grok Build stopped at its own limit ({limit})")
+            case {"type": "end"}:
+                self.conversation = record["sessionId"]
+                turn.end()
+            case {"type": "error"}:
+                turn.end("error", record["message"])
+
+
+def _output(update: Record) -> Any:
+    match update.get("rawOutput"):
+        case {"type": "MCP", "output": {**output}} if len(output) == 1:
+            return next(iter(output.values()))
+        case raw:
+            return [part["content"] for part in update.get("content") or () if "content" in part] or raw

@@ -1,0 +1,27 @@
+"""What the harnesses of real agents share: options, installing, metering, MCP checks and events.
+
+Describe an agent with `Agent`, and make its factory with `harness_factory`. Its session subclasses
+`StreamSession` where each turn is a process that prints JSON lines, and `AgentSession` otherwise.
+"""
+
+from reeval_kit_agent._agent import Agent, AgentHarness, HarnessFactory, harness_factory
+from reeval_kit_agent._edits import EditTool
+from reeval_kit_agent._install import npm_install
+from reeval_kit_agent._session import AgentSession
+from reeval_kit_agent._stream import Record, StreamSession, json_lines
+from reeval_kit_agent._turn import Turn, text_of
+
+__all__ = [
+    "Agent",
+    "AgentHarness",
+    "AgentSession",
+    "EditTool",
+    "HarnessFactory",
+    "Record",
+    "StreamSession",
+    "Turn",
+    "harness_factory",
+    "json_lines",
+    "npm_install",
+    "text_of",
+]

@@ -1,0 +1,57 @@
+"""Writes an agent's settings file, keeping what the environment's own files put there."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from reeval_core.protocols import InfraError, StartedSandbox, UsageError
+from reeval_core.toolkit import decode_text, parse_yaml
+
+SETTINGS_LIMIT = 1024 * 1024
+
+
+async def write_settings(
+    sandbox: StartedSandbox, path: str, settings: Mapping[str, Any], defaults: Mapping[str, Any]
+) -> None:
+    """Lay `settings` over the JSON, TOML or YAML file at `path`, and that over `defaults`."""
+    found = await sandbox.read_file(path, SETTINGS_LIMIT + 1)
+    merged = _merge(_merge(defaults, _parse(path, found or b"")), settings)
+    if path.endswith(".toml"):
+        import tomli_w  # A run that only reads an agent's layout doesn't pay for it.
+
+        text = tomli_w.dumps(merged)
+    else:
+        text = json.dumps(merged, indent=2, ensure_ascii=False)  # YAML readers take JSON.
+    await sandbox.write_file(path, text.encode())
+
+
+def _parse(path: str, data: bytes) -> Mapping[str, Any]:
+    import tomllib
+
+    try:
+        if len(data) > SETTINGS_LIMIT:
+            raise ValueError("it is over the limit of 1 MiB")
+        text = decode_text(data, path)
+        if path.endswith(".toml"):
+            settings = tomllib.loads(text)
+        else:
+            settings = json.loads(text.strip() or "{}") if path.endswith(".json") else parse_yaml(text, path) or {}
+        if not isinstance(settings, dict):
+            raise ValueError("it is not a mapping")
+    except (ValueError, RecursionError, UsageError) as error:
+        raise InfraError(
+            f"the harness adds its settings to the environment's {path}, and can't read it: {error}. "
+            f"Make it plain {path.rpartition('.')[2].upper()}."
+        ) from None
+    return settings
+
+
+def _merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge mappings at every depth. `None` leaves a key as it is."""
+    merged = dict(under)
+    for key, value in over.items():
+        if isinstance(value, Mapping):
+            merged[key] = _merge(merged[key] if isinstance(merged.get(key), Mapping) else {}, value)
+        elif value is not None:
+            merged[key] = value
+    return merged

@@ -1,0 +1,106 @@
+"""The session of an agent that runs once for each turn, and prints its events as lines of JSON."""
+
+import asyncio
+import json
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Any
+
+from reeval_core.protocols import CappedOutput, Command, InfraError, Process, Reader, SessionContext
+from reeval_core.toolkit import shorten
+from reeval_kit_agent._agent import AgentHarness
+from reeval_kit_agent._session import AgentSession
+from reeval_kit_agent._turn import Turn
+
+Record = dict[str, Any]
+"""One of an agent's own events."""
+
+LINE_LIMIT = 64 * 1024 * 1024
+_CHUNK = 256 * 1024
+
+
+async def json_lines(reader: Reader, log: Callable[[bytes], None]) -> AsyncIterator[Record]:
+    """Yield each line that is a JSON object. Every line, such as a banner, goes to `log`."""
+    pending = bytearray()
+    while data := await reader.read(_CHUNK) or (b"\n" if pending else b""):
+        *ends, rest = data.split(b"\n")
+        for end in ends:
+            line, pending = bytes(pending) + end, bytearray()
+            log(line + b"\n")
+            try:
+                record = json.loads(line.decode(errors="replace"))
+            except (ValueError, RecursionError):
+                continue
+            if isinstance(record, dict):
+                yield record
+        pending += rest
+        if len(pending) > LINE_LIMIT:
+            raise InfraError(f"the agent printed a line over the limit of {LINE_LIMIT // 2**20} MiB")
+
+
+class StreamSession(AgentSession):
+    """Subclass it and write `prepare`, `command` and `translate`.
+
+    The prompt goes to the command's standard input. `prepare` fills `env` with the agent's variables,
+    and `translate` keeps in `conversation` the id that a later turn resumes.
+    """
+
+    def __init__(self, harness: AgentHarness, context: SessionContext):
+        super().__init__(harness, context)
+        self.env: dict[str, str] = {}
+        self.conversation: str | None = None
+
+    @abstractmethod
+    def command(self) -> Sequence[str]:
+        """The next turn's program and arguments, with the user's `harness.args` among them."""
+
+    @abstractmethod
+    async def translate(self, record: Record, turn: Turn) -> None:
+        """Tell `turn` what one event means. A turn that is never ended is an error."""
+
+    @staticmethod
+    def option(flag: str, value: str | None) -> list[str]:
+        """A flag and its value, or nothing where there is no value."""
+        return [flag, value] if value else []
+
+    async def run(self, prompt: str, turn: Turn) -> None:
+        process = await self.sandbox.spawn(Command(self.command(), env=self.env))
+        errors = CappedOutput(2000)
+        helpers = asyncio.gather(_feed(process, prompt), self._keep_errors(process, errors), return_exceptions=True)
+        try:
+            async for record in json_lines(process.stdout, lambda line: self._log("agent.jsonl", line)):
+                await self._translate(record, turn)
+            code = await process.wait()
+            await helpers
+        except BaseException:
+            await process.kill()
+            raise
+        finally:
+            helpers.cancel()
+            await asyncio.gather(helpers, return_exceptions=True)
+        if turn.status is None or (code and turn.status == "completed"):
+            how = f"exited with {code}" if code else "exited without finishing its turn"
+            turn.end("error", f"{self.harness.agent.title} {how}: {errors.text().strip() or 'it gave no reason'}")
+
+    async def _translate(self, record: Record, turn: Turn) -> None:
+        try:
+            await self.translate(record, turn)
+        except (LookupError, TypeError, AttributeError, ValueError) as error:
+            agent = self.harness.agent
+            raise InfraError(
+                f"{agent.title} {self.harness.version} printed an event that the harness can't read "
+                f"(it is written for {agent.version}): {shorten(json.dumps(record), 500)}"
+            ) from error
+
+    async def _keep_errors(self, process: Process, errors: CappedOutput) -> None:
+        while data := await process.stderr.read(_CHUNK):
+            errors.add(data)
+            self._log("agent.log", data)
+
+    def _log(self, name: str, data: bytes) -> None:
+        self.context.attempt.monitor.log(name, data)
+
+
+async def _feed(process: Process, prompt: str) -> None:
+    await process.write(prompt.encode(errors="replace"))
+    await process.close_stdin()
