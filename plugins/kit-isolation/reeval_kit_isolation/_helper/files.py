@@ -1,0 +1,111 @@
+"""The home, the workspace and the files in them. Paths arrive as bytes, whatever the locale here."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator
+
+from reeval_core.toolkit import read_entry, read_regular, remove_tree, scan_tree, write_entry
+from reeval_kit_isolation._helper import wire
+
+_SYSTEM_BUNDLES = (
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+)
+
+
+class Files:
+    def __init__(self) -> None:
+        self.home = self.workspace = ""
+        self._bundle_folder: str | None = None
+        self._unfinished = -1
+
+    def make_folders(self, home: bytes | None, workspace: bytes | None) -> None:
+        self.home = _folder(os.fsdecode(home) if home else os.path.expanduser("~"))
+        if workspace:
+            self.workspace = _folder(os.fsdecode(workspace))
+        else:
+            self.workspace = _folder(os.getcwd() if os.getcwd() != "/" else os.path.join(self.home, "work"))
+        os.chdir("/")
+
+    def restore_workspace(self) -> None:
+        """The agent may have removed or locked it."""
+        if not os.access(self.workspace + "/.", os.X_OK):
+            with contextlib.suppress(OSError):
+                self.write([(b".", b"", "folder")], False)
+
+    def write_bundle(self, certificates: bytes) -> str:
+        """Write a CA bundle with this machine's certificates and these, and return its path."""
+        sources = (os.environ.get("SSL_CERT_FILE", ""), *_SYSTEM_BUNDLES)
+        known = next(filter(None, map(read_regular, sources)), b"")
+        parent = next((path for path in ("/tmp", "/dev/shm") if os.access(path, os.W_OK)), self.home)
+        self._bundle_folder = f"{parent}/.reeval-{os.urandom(6).hex()}"
+        os.mkdir(self._bundle_folder)
+        write_entry(self._bundle_folder, "ca.pem", certificates + b"\n" + known)
+        return f"{self._bundle_folder}/ca.pem"
+
+    def remove_bundle(self) -> None:
+        if self._bundle_folder:
+            with contextlib.suppress(OSError):
+                remove_tree(self._bundle_folder)
+
+    def write(self, files: list[tuple[bytes, bytes, str]], more: bool) -> None:
+        """With `more`, the rest of the last file follows through `append`."""
+        for path, data, kind in files:
+            root, rest = self._split(os.fsdecode(path))
+            write_entry(root, rest, data, kind)
+        if more:
+            self._unfinished = os.open(f"{root}/{rest}", os.O_WRONLY | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK)
+
+    def append(self, data: bytes, more: bool) -> None:
+        with open(self._unfinished, "ab", closefd=not more) as file:
+            file.write(data)
+
+    def _split(self, path: str) -> tuple[str, str]:
+        """A folder that the agent can't swap for a link, and the way from there."""
+        if path.startswith("~/"):
+            return self.home, path[2:]
+        if self.workspace.startswith(self.home + "/"):
+            return self.home, f"{self.workspace[len(self.home) + 1 :]}/{path}"
+        return self.workspace, path
+
+    def read(self, path: bytes, limit: int) -> Iterator[bytes]:
+        """One byte if the file can be read, then its content."""
+        # A link into /proc would be followed with the helper's own rights over itself.
+        try:
+            if os.path.realpath(path).startswith(b"/proc/") or not stat.S_ISREG(os.stat(path).st_mode):
+                return
+            fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        except (OSError, RecursionError):
+            return
+        try:
+            limit = min(limit, os.fstat(fd).st_size)
+            yield b"+"
+            while limit > 0:
+                data = os.read(fd, min(limit, wire.LARGEST_PAYLOAD))
+                limit = limit - len(data) if data else 0
+                yield data
+        finally:
+            os.close(fd)
+
+    def scan(self, untracked: list[str]) -> Iterator[bytes]:
+        """Each path and the numbers of its stamp, both ended by a zero byte."""
+        self.restore_workspace()
+        stamps = scan_tree(self.workspace, set(untracked))
+        yield os.fsencode("".join([f"{path}\0{' '.join(map(str, stamp))}\0" for path, stamp in stamps.items()]))
+
+    def read_scanned(self, paths: list[bytes], limit: int) -> Iterator[bytes]:
+        """Each file's length, then its content."""
+        for path in paths:
+            data = read_entry(f"{self.workspace}/{os.fsdecode(path)}", limit)
+            yield wire.NUMBER.pack(wire.MISSING if data is None else len(data))
+            yield data or b""
+
+
+def _folder(path: str) -> str:
+    os.makedirs(path, exist_ok=True)
+    return os.path.realpath(path)

@@ -1,0 +1,73 @@
+"""The loopback ports that lead to the host: the proxy's, and those that the egress policy names."""
+
+from __future__ import annotations
+
+import _socket
+import contextlib
+import time
+
+from reeval_kit_isolation._helper import wire
+from reeval_kit_isolation._helper.streams import Connection, Link
+
+PROXY = 0
+
+
+class Ports:
+    def __init__(self, link: Link):
+        self._link = link
+        self._listeners: dict[int, list[_socket.socket]] = {}
+        self._next_channel = wire.FIRST_CONNECTION
+        self._paused_until = 0.0
+
+    def open_proxy(self) -> int:
+        self._listeners[PROXY] = [_listen(_socket.AF_INET, "127.0.0.1", 0)]
+        return int(self._listeners[PROXY][0].getsockname()[1])
+
+    def forward(self, ports: list[int]) -> None:
+        """Listen on just these ports, besides the proxy's."""
+        for port in set(self._listeners) - {PROXY, *ports}:
+            for listener in self._listeners.pop(port):
+                listener.close()
+        for port in set(ports) - set(self._listeners):
+            try:
+                self._listeners[port] = [_listen(_socket.AF_INET, "127.0.0.1", port)]
+            except OSError as error:
+                raise OSError(f"port {port}: {error.strerror}") from None
+            with contextlib.suppress(OSError):  # There may be no IPv6.
+                self._listeners[port].append(_listen(_socket.AF_INET6, "::1", port))
+
+    def accepting(self) -> dict[int, int]:
+        """The port of each listening descriptor. With too many connections, new ones wait their turn."""
+        if len(self._connections()) >= wire.MOST_CONNECTIONS or time.monotonic() < self._paused_until:
+            return {}
+        return {listener.fileno(): port for port, listeners in self._listeners.items() for listener in listeners}
+
+    def accept(self, fd: int, port: int) -> None:
+        listener = next(listener for listener in self._listeners[port] if listener.fileno() == fd)
+        try:
+            client = _socket.socket(fileno=listener._accept()[0])  # type: ignore[attr-defined]
+        except (BlockingIOError, ConnectionError):
+            return
+        except OSError:  # Out of descriptors or memory.
+            self._paused_until = time.monotonic() + 0.1
+            return
+        client.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
+        Connection(self._link, self._next_channel, client)
+        self._link.send(wire.CONNECTED, self._next_channel, wire.NUMBER.pack(port))
+        self._next_channel += 1
+
+    def expire(self) -> None:
+        for connection in self._connections():
+            connection.expire()
+
+    def _connections(self) -> list[Connection]:
+        return [stream for stream in self._link.streams.values() if isinstance(stream, Connection)]
+
+
+def _listen(family: int, address: str, port: int) -> _socket.socket:
+    listener = _socket.socket(family)
+    listener.setsockopt(_socket.SOL_SOCKET, _socket.SO_REUSEADDR, 1)
+    listener.bind((address, port))
+    listener.listen(1024)
+    listener.setblocking(False)
+    return listener
