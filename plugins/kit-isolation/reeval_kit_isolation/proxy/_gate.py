@@ -1,0 +1,57 @@
+"""What all of one sandbox's connections share: the policy, the keys, the route and the record."""
+
+import ssl
+from collections.abc import Callable
+
+from reeval_core.protocols import Egress, SandboxContext
+from reeval_kit_isolation.proxy._forward import Forwarder, route_hosts
+from reeval_kit_isolation.proxy._http import Refusal
+from reeval_kit_isolation.proxy._keys import Keys
+from reeval_kit_isolation.proxy._ledger import Ledger
+from reeval_kit_isolation.proxy._network import Blocked, Network
+from reeval_kit_isolation.proxy._rules import Hosts, Target
+
+_LOG_LINES = 200
+
+
+class Gate:
+    """`certify` gives the TLS settings with which to answer for an intercepted host."""
+
+    def __init__(self, context: SandboxContext, network: Network, certify: Callable[[str], ssl.SSLContext] | None):
+        self.network, self.certify = network, certify
+        self.route, self.monitor = context.route, context.attempt.monitor
+        self.routed = Hosts.of(context.route.hosts if context.route else ())
+        self.keys = Keys(context.credentials, context.route)
+        self.ledger = Ledger()
+        self.bytes_held = 0
+        self._logged: set[str] = set()
+        self.set_egress(context.egress)
+
+    def set_egress(self, egress: Egress) -> None:
+        self.open_hosts = self.routed + Hosts.of(egress.hosts)
+        self._mode = egress.mode
+
+    def check(self, target: Target) -> None:
+        """Raise `Blocked` for a host that the policy closes by name. No lookup is made, as one can carry data."""
+        if not self.allows(target):
+            raise Blocked(target, "egress is deny-all" if self._mode == "deny-all" else "it is not on the egress list")
+
+    def allows(self, target: Target) -> bool:
+        return self._mode == "allow-all" or self.open_hosts.match(target)
+
+    def intercepts(self, target: Target) -> bool:
+        return self.routed.match(target) or self.keys.hosts.match(target)
+
+    def forwarder(self) -> Forwarder:
+        return Forwarder(self.network, self.keys, self.open_hosts + route_hosts(self.route), self.report)
+
+    def report(self, refusal: Refusal) -> None:
+        """Keep a refusal: many clients show no more of one than its status."""
+        if isinstance(refusal, Blocked):
+            self.ledger.blocked(refusal.target, refusal.reason)
+        self.log(str(refusal))
+
+    def log(self, line: str) -> None:
+        if line not in self._logged and len(self._logged) < _LOG_LINES:
+            self._logged.add(line)
+            self.monitor.log("proxy.log", f"{line}\n")
