@@ -2,7 +2,7 @@
 # tests alone, and gives both container engines the image reeval-test-base:local. No image is pulled.
 # State lives in $REEVAL_ENGINES, whose path must be short because it holds sockets.
 
-REEVAL_ENGINES=${REEVAL_ENGINES:-/var/tmp/reeval-engines}
+export REEVAL_ENGINES=${REEVAL_ENGINES:-/var/tmp/reeval-engines}
 
 engines_install() {
     [ -x /usr/sbin/dockerd ] && [ -x /usr/bin/podman ] && type runc bwrap mmdebstrap > /dev/null 2>&1 && return
@@ -30,7 +30,8 @@ engines_start_docker() {
     return 1
 }
 
-# A `podman` on PATH with a store of its own. It is a script because no config file can set the cgroup parent.
+# A `podman` on PATH with a store of its own. It is a script because no config file can set the cgroup parent, or
+# keep builds from making a bridge.
 engines_configure_podman() {
     mkdir -p bin podman
     engines_write podman/containers.conf << CONF
@@ -54,7 +55,10 @@ CONF
     engines_write bin/podman 755 << SCRIPT
 #!/bin/sh
 export CONTAINERS_CONF="$PWD/podman/containers.conf" CONTAINERS_STORAGE_CONF="$PWD/podman/storage.conf"
-case \${1-} in run | create) verb=\$1; shift; set -- "\$verb" --cgroup-parent reeval-tests "\$@" ;; esac
+case \${1-} in
+    run | create) verb=\$1; shift; set -- "\$verb" --cgroup-parent reeval-tests "\$@" ;;
+    build) case " \$* " in *" --network"*) ;; *) shift; set -- build --network none "\$@" ;; esac ;;
+esac
 exec /usr/bin/podman "\$@"
 SCRIPT
 }

@@ -1,0 +1,204 @@
+"""Finds or builds the image that a recipe and a layout call for."""
+
+import functools
+import hashlib
+import json
+import os
+import posixpath
+import re
+import secrets
+import shutil
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+
+from reeval_core.protocols import ExecResult, InfraError, Install, Layout, RunContext, UsageError
+from reeval_core.toolkit import format_duration, read_text
+from reeval_sandbox_docker._dockerfiles import TRUST, our_layers, trusting
+from reeval_sandbox_docker._engine import PODMAN, REPOSITORY, Engine, last_lines
+from reeval_sandbox_docker._settings import BuildOptions, Recipe
+from reeval_sandbox_docker._trust import bundle
+
+PROJECT_LABEL = "reeval.project"
+
+PROXY_VARIABLES = tuple(
+    name for scheme in ("http", "https", "ftp", "all", "no") for name in (f"{scheme}_proxy", f"{scheme.upper()}_PROXY")
+)
+
+_HINTS = {
+    r"/bin/sh\W+(stat /bin/sh|no such file|not found)": "The image has no /bin/sh. Use one that has a shell.",
+    r"certificate (verif|problem|signed by)|self.signed cert|local issuer|CERT_IN_CHAIN": (
+        "If your network inspects TLS, give its certificate as build_ca= or in REEVAL_BUILD_CA."
+    ),
+    r"resolve host|failure resolving|name resolution|EAI_AGAIN|ENOTFOUND|network is unreachable": (
+        'If only the host reaches the network, set build_network="host" or REEVAL_BUILD_NETWORK=host.'
+    ),
+}
+
+
+@frozen
+class ReadyImage:
+    """An image, the user to run it as, and that user's folders in it."""
+
+    tag: str
+    user: str
+    home: str
+    workspace: str
+
+
+@frozen
+class Images:
+    """Each image is looked for, pulled or built once in a run. `rebuild` ignores what the engine has cached."""
+
+    engine: Engine
+    options: BuildOptions
+    run: RunContext
+    rebuild: bool = False
+
+    async def ready(self, recipe: Recipe, layout: Layout) -> ReadyImage:
+        """Raises `InfraError` if the image can't be had."""
+        agent = None if recipe.image else layout.image.install
+        source = recipe.dockerfile or recipe.image or recipe.base or layout.image.base
+        make = functools.partial(self._make, recipe, source, agent)
+        return await self.run.once((self.engine, self.options, recipe, source, agent), make)
+
+    async def _make(self, recipe: Recipe, source: Path | str, agent: Install | None) -> ReadyImage:
+        if isinstance(source, Path):
+            name, title = source.parent.name, str(source)
+            build = functools.partial(self._build_dockerfile, source, recipe.variables)
+            source = await self.run.once((self.engine, self.options, source, recipe.variables), build)
+        else:
+            name, title = source.rpartition("/")[2], source
+        details = await self.run.once((self.engine, source), functools.partial(self._fetch, source))
+        user, home, workspace = account = _account(recipe, details.get("Config") or {})
+        text = our_layers(source, recipe.install, agent, [name for name, _ in recipe.variables], account)
+        tag = _tag(agent.name if agent else name, _content(details), text, recipe.variables)
+
+        async def build_if_missing() -> None:
+            if self.rebuild or not await self.engine.inspect(tag):
+                what = f"{tag} from {title}" + (f" with {agent.name} {agent.version}" if agent else "")
+                self.run.progress(f"Building {what}")
+                began = time.monotonic()
+                await self._build(what, tag, await self._with_trust(text), variables=recipe.variables)
+                self.run.progress(f"Built {tag} in {format_duration(time.monotonic() - began)}")
+
+        await self.run.once((self.engine, self.options, tag), build_if_missing)
+        return ReadyImage(tag, user, home, workspace)
+
+    async def _fetch(self, image: str) -> Mapping[str, Any]:
+        if details := await self.engine.inspect(image):
+            return details
+        await self.engine.require()
+        self.run.progress(f"Pulling {image}")
+        name = _qualified(image) if self.engine is PODMAN else image
+        pulled = await self.engine.call("pull", "--quiet", name, timeout=self.options.timeout)
+        if pulled and (details := await self.engine.inspect(name)):
+            return details
+        raise InfraError(
+            f"{self.engine.title} has no image {image} and could not pull it: {last_lines(pulled.stderr, 3)}\n"
+            f"Check the name, `{self.engine.program} login` and the network, or name another image with base=."
+        )
+
+    async def _build_dockerfile(self, file: Path, variables: Sequence[tuple[str, str]]) -> str:
+        """Only the engine knows which files a Dockerfile reads, so it is always asked, and its cache answers."""
+        await self.engine.require()
+        self.run.progress(f"Bringing the image of {file} up to date")
+        try:
+            text = await self._with_trust(read_text(file))
+        except UsageError as error:
+            raise InfraError(str(error)) from None
+        unnamed = f"{REPOSITORY}:building-{secrets.token_hex(6)}"
+        await self._build(str(file), unnamed, text, variables=variables, original=file)
+        tag = _tag(f"{file.parent.name}-dockerfile", _content(await self._fetch(unnamed)))
+        await self.engine.ask("tag", unnamed, tag)
+        await self.engine.ask("rmi", unnamed)
+        return tag
+
+    async def _with_trust(self, text: str) -> str:
+        """The bundle travels as an image, because a user's build context isn't ours to write in."""
+        if (ca := self.options.ca) is None:
+            return text
+
+        async def build() -> str:
+            files = {"ca.pem": bundle(ca), "apt.conf": f'Acquire::https::CAInfo "{TRUST}/ca.pem";\n'}
+            tag = _tag("certificates", files)
+            if not await self.engine.inspect(tag):
+                await self._build(tag, tag, "FROM scratch\nCOPY ca.pem apt.conf /\n", files=files)
+            return tag
+
+        return trusting(text, await self.run.once((self.engine, ca), build))
+
+    async def _build(
+        self,
+        what: str,
+        tag: str,
+        text: str,
+        *,
+        variables: Sequence[tuple[str, str]] = (),
+        files: Mapping[str, str] | None = None,
+        original: Path | None = None,
+    ) -> None:
+        """Build `text` in the folder of the Dockerfile that it came from, or in one that holds just `files`."""
+        args = ["build", "--force-rm", "--tag", tag, "--label", f"{PROJECT_LABEL}={self.run.root}"]
+        args += ["--no-cache"] * self.rebuild
+        args += ["--format=docker"] * (self.engine is PODMAN)  # The OCI format ignores SHELL.
+        args += [f"--network={self.options.network}"] * bool(self.options.network)
+        args += [f"--build-arg={name}" for name in PROXY_VARIABLES if name in os.environ]
+        args += [f"--build-arg={name}={value}" for name, value in variables]
+        with tempfile.TemporaryDirectory(prefix="reeval-build-") as folder:
+            for name, content in {"Dockerfile": text, **(files or {})}.items():
+                Path(folder, name).write_bytes(content.encode())
+                Path(folder, name).chmod(0o644)
+            if original and (ignored := Path(f"{original}.dockerignore")).is_file():
+                shutil.copyfile(ignored, Path(folder, "Dockerfile.dockerignore"))
+            args += ["--file", os.path.join(folder, "Dockerfile"), str(original.parent if original else folder)]
+            result = await self.engine.call(*args, timeout=self.options.timeout, merge=True)
+        if not result:
+            raise InfraError(self._failure(what, result))
+
+    def _failure(self, what: str, result: ExecResult) -> str:
+        ending = last_lines(result.stdout, 25)
+        if result.timed_out:
+            limit = format_duration(self.options.timeout)
+            return f"{self.engine.title} did not build {what} within {limit}. Raise build_timeout. So far:\n{ending}"
+        hints = [hint for sign, hint in _HINTS.items() if re.search(sign, ending, re.I)]
+        return "\n".join([f"{self.engine.title} could not build {what}. The build ended with:", ending, *hints[:1]])
+
+
+def _account(recipe: Recipe, config: Mapping[str, Any]) -> tuple[str, str, str]:
+    """The user, the home and the workspace."""
+    own = config.get("User") or "root"
+    user = recipe.user or ("1000:1000" if _is_root(own) else own)
+    name = user.partition(":")[0]
+    home = "/root" if _is_root(user) else f"/home/{'agent' if name.isdigit() else name}"
+    workdir = config.get("WorkingDir") if recipe.workdir == "image" else recipe.workdir
+    # Diffs scan the workspace, so it can't be the whole file system.
+    return user, home, posixpath.normpath(workdir) if workdir and workdir.strip("/") else f"{home}/work"
+
+
+def _is_root(user: str) -> bool:
+    return user.partition(":")[0] in ("root", "0")
+
+
+def _content(details: Mapping[str, Any]) -> object:
+    """What makes an image what it is. Its id won't do, as that changes with labels and attestations."""
+    config = details.get("Config") or {}
+    return details["RootFS"].get("Layers"), [config.get(key) for key in ("Env", "User", "WorkingDir", "Volumes")]
+
+
+def _tag(name: str, *content: object) -> str:
+    digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+    words = re.sub(r"[^a-z0-9.]+", "-", name.lower())[:40].strip("-.")
+    return f"{REPOSITORY}:{words or 'image'}-{digest}"
+
+
+def _qualified(image: str) -> str:
+    """Spell out the registry that Docker assumes, where Podman would stop to ask."""
+    first, slash, _ = image.partition("/")
+    if slash and (first == "localhost" or "." in first or ":" in first):
+        return image
+    return f"docker.io/{image}" if slash else f"docker.io/library/{image}"

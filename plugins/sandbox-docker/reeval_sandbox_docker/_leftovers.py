@@ -1,0 +1,49 @@
+"""Names for what an attempt makes, and the removal of what an ended run left behind."""
+
+import asyncio
+import re
+import secrets
+import time
+
+from reeval_core.toolkit import owner, owner_is_gone
+from reeval_sandbox_docker._engine import REPOSITORY, Engine
+
+OWNER_LABEL = "reeval.owner"
+
+
+def container_name() -> str:
+    return f"reeval-{owner()}-{secrets.token_hex(4)}"
+
+
+def kept_tag(container: str) -> str:
+    return f"{REPOSITORY}:kept-{container.removeprefix('reeval-')}"
+
+
+def _abandoned(name: str, prefix: str) -> bool:
+    """The name decides. A label alone won't do: a container that the user starts from a kept image inherits it."""
+    found = re.fullmatch(rf"{prefix}-(\w+)-[0-9a-f]{{8}}", name)
+    return found is not None and owner_is_gone(found[1])
+
+
+async def remove_container(engine: Engine, name: str, timeout: float) -> bool:
+    """True once it is gone. Docker refuses while a container is removing itself, so ask until that is over."""
+    deadline = time.monotonic() + timeout
+    while True:
+        result = await engine.call("rm", "--force", "--volumes", name, timeout=timeout)
+        if "already in progress" not in result.stderr or time.monotonic() > deadline:
+            return bool(result)
+        await asyncio.sleep(0.05)
+
+
+async def remove_abandoned_containers(engine: Engine, timeout: float) -> list[str]:
+    """Return their names. An engine that doesn't answer has none."""
+    listed = await engine.call("ps", "--all", f"--filter=label={OWNER_LABEL}", "--format={{.Names}}", timeout=timeout)
+    left = [name for name in listed.stdout.split() if _abandoned(name, "reeval")]
+    return [name for name in left if await remove_container(engine, name, timeout)]
+
+
+async def remove_kept_images(engine: Engine, timeout: float) -> list[str]:
+    """Return their tags. One that somebody has entered stays."""
+    listed = await engine.call("images", "--format={{.Repository}}:{{.Tag}}", REPOSITORY, timeout=timeout)
+    left = [tag for tag in listed.stdout.split() if _abandoned(tag, f"{REPOSITORY}:kept")]
+    return [tag for tag in left if await engine.call("rmi", tag, timeout=timeout)]

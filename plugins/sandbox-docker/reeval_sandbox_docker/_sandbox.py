@@ -1,0 +1,146 @@
+"""One container for each attempt. Its only process is the helper, so it ends when reeval's end of the pipe does."""
+
+import asyncio
+import contextlib
+import functools
+import shlex
+import time
+from collections.abc import AsyncIterator, Sequence
+
+from attrs import define, frozen
+
+from reeval_core.protocols import Layout, Monitor, RunContext, Sandbox, SandboxContext, StartedSandbox, UsageError
+from reeval_core.toolkit import owner, read_text
+from reeval_kit_isolation import CAPABILITIES, isolated
+from reeval_sandbox_docker._dockerfiles import PYTHON, stage_starts
+from reeval_sandbox_docker._engine import ENGINES, PODMAN, Engine, last_lines
+from reeval_sandbox_docker._images import PROXY_VARIABLES, Images, ReadyImage
+from reeval_sandbox_docker._leftovers import (
+    OWNER_LABEL,
+    container_name,
+    kept_tag,
+    remove_abandoned_containers,
+    remove_container,
+)
+from reeval_sandbox_docker._settings import BuildOptions, Limits, Recipe
+from reeval_sandbox_docker._trust import certificates
+
+_BRIEF = 8.0
+_PROMPT_EXIT = 2.0
+_COMMIT_PATIENCE = 600.0
+
+
+@frozen
+class ContainerSandbox(Sandbox):
+    id: str
+    kind: str
+    max_concurrent: int | None
+    recipe: Recipe
+    build: BuildOptions
+    limits: Limits
+
+    capabilities = CAPABILITIES | {"images"}
+
+    @property
+    def engine(self) -> Engine:
+        return ENGINES[self.kind]
+
+    def review(self, layout: Layout, *, needs_agent: bool) -> Sequence[str]:
+        if not self.engine.installed:
+            raise UsageError(f"{self.kind}() can't be used: {self.engine.missing}. {self.engine.how_to_install}")
+        if (file := self.recipe.dockerfile) and not any(True for _ in stage_starts(read_text(file).split("\n"))):
+            raise UsageError(f"{file} has no FROM line, so it is no Dockerfile. Check dockerfile=.")
+        if self.build.ca:
+            certificates(self.build.ca)
+        return () if layout.image.install or self.recipe.image else self._without_agent(layout, needs_agent)
+
+    def _without_agent(self, layout: Layout, needs_agent: bool) -> Sequence[str]:
+        cause = f"{layout.name} can't be installed in an image"
+        own_source = self.recipe.base or self.recipe.dockerfile
+        if not needs_agent:
+            return () if own_source else [f"{cause}, so {self.id} runs the layout's base, {layout.image.base}"]
+        if own_source or self.recipe.install:
+            return [f"{cause} by reeval, so the image of {self.id} must have it already"]
+        raise UsageError(f"{cause} by reeval. Give {self.kind}() an image= that has it, or install= steps that add it.")
+
+    async def image(self, run: RunContext, layout: Layout, *, rebuild: bool = False) -> ReadyImage:
+        return await Images(self.engine, self.build, run, rebuild).ready(self.recipe, layout)
+
+    @contextlib.asynccontextmanager
+    async def start(self, context: SandboxContext) -> AsyncIterator[StartedSandbox]:
+        run = context.attempt.run
+        sweep = functools.partial(remove_abandoned_containers, self.engine, _BRIEF)
+        image, _ = await asyncio.gather(self.image(run, context.layout), run.once((self.engine, "sweep"), sweep))
+        container = _Container(self.engine, container_name(), image, context.attempt.monitor)
+        context.attempt.monitor.log("sandbox.log", f"Container {container.name} of {image.tag}, as {image.user}\n")
+        try:
+            async with isolated(
+                context,
+                container.command(self.limits),
+                home=image.home,
+                workspace=image.workspace,
+                name=f"the {self.engine.title} container",
+                python=PYTHON,
+                keep=container.keep,
+                explain=container.explain,
+            ) as started:
+                try:
+                    yield started
+                finally:
+                    container.left_at = time.monotonic()
+        finally:
+            await container.remove()
+
+
+@define
+class _Container:
+    engine: Engine
+    name: str
+    image: ReadyImage
+    monitor: Monitor
+    lost: bool = False
+    left_at: float | None = None
+
+    def command(self, limits: Limits) -> list[str]:
+        args = ["--interactive", "--rm", "--pull=never", f"--name={self.name}", f"--label={OWNER_LABEL}={owner()}"]
+        # The container's output is the link to the helper, which carries files and secrets: never log it.
+        args += ["--log-driver=none", "--no-healthcheck", "--stop-timeout=0", "--entrypoint="]
+        args += ["--network=none", "--hostname=localhost", "--security-opt=no-new-privileges"]
+        args += [f"--user={self.image.user}", f"--workdir={self.image.workspace}", f"--pids-limit={limits.pids}"]
+        # Both engines would copy in the host's proxy settings, which may hold a password.
+        args += [f"--env={name}=" for name in PROXY_VARIABLES]
+        if limits.capabilities is not None:
+            args += ["--cap-drop=ALL", *(f"--cap-add={name}" for name in limits.capabilities)]
+        if limits.memory:
+            args += [f"--memory={limits.memory}", f"--memory-swap={limits.memory}"]
+        if limits.cpus:
+            args.append(f"--cpus={limits.cpus:.3f}")
+        if self.engine is PODMAN:
+            args.append("--detach-keys=")  # Or the bytes of Ctrl-P, Ctrl-Q in a file would cut the link.
+        return [self.engine.program, "run", *args, self.image.tag]
+
+    async def explain(self) -> str | None:
+        self.lost = True
+        if not (status := await self.engine.status(_BRIEF)):
+            return f"{self.engine.title} is not answering. {self.engine.fix(status)}"
+        return None
+
+    async def keep(self) -> str | None:
+        """Save the container's files as an image, since the container itself goes with its helper."""
+        tag = kept_tag(self.name)
+        saved = await self.engine.call("commit", self.name, tag, timeout=_COMMIT_PATIENCE)
+        if not saved:
+            self.monitor.log("sandbox.log", f"Could not keep the container: {last_lines(saved.stderr)}\n")
+            return None
+        enter = ["run", "--rm", "-it", "--network=none", f"--env=HOME={self.image.home}", "--entrypoint=/bin/sh", tag]
+        return shlex.join([self.engine.program, *enter])
+
+    async def remove(self) -> None:
+        """A container whose helper exited when asked has removed itself, and a second request would cost time."""
+        if self.lost or self.left_at is None or time.monotonic() - self.left_at > _PROMPT_EXIT or _cancelled():
+            await asyncio.shield(remove_container(self.engine, self.name, _BRIEF))
+
+
+def _cancelled() -> bool:
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
