@@ -1,0 +1,114 @@
+"""Attempts that went wrong, grouped by how, each group with one example."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+from reeval_core.protocols import AttemptResult
+from reeval_core.reporting import words
+from reeval_core.reporting.blocks import Block, Gap, Heading, Line, Quote, Tone
+from reeval_core.stats import Summary
+from reeval_core.toolkit import plural
+
+_MOST_GROUPS = 6
+_MOST_KEPT = 5
+_QUOTED_LINES = 16
+_QUOTED_WIDTH = 300
+_KINDS = {
+    "assertion": "an assert failed",
+    "timeout": "the time limit passed",
+    "agent": "the agent gave up",
+    "exception": "the eval raised an exception, so it may be at fault",
+    "sandbox": "the sandbox failed",
+    "setup": "setup failed",
+    "session": "the agent didn't start",
+    "turn": "the harness or its model provider failed",
+    "judge": "the judge failed",
+    "eval": "the eval reported an infra error",
+}
+
+
+def cause(attempt: AttemptResult) -> str:
+    """What went wrong, in a few words."""
+    if attempt.error and attempt.error.kind != "check":
+        return _KINDS[attempt.error.kind]
+    labels = list(dict.fromkeys(f'"{check.label}"' for check in attempt.checks if not check.passed))
+    return f"{'checks' if len(labels) > 1 else 'check'} {words.some(labels, 3)} failed" if labels else "a check failed"
+
+
+def evidence(attempt: AttemptResult) -> list[str]:
+    """The error's message and the failed checks' details: source lines, values and output."""
+    details = [check.detail for check in attempt.checks if not check.passed and check.detail]
+    if attempt.error and (attempt.error.kind != "check" or not details):
+        details.insert(0, attempt.error.message)
+    return list(dict.fromkeys(filter(None, details)))
+
+
+def _signature(attempt: AttemptResult) -> tuple[str, ...]:
+    """Values differ from one attempt to the next, so a message is known by its first line."""
+    first = attempt.error.message.partition("\n")[0] if attempt.error and attempt.error.kind != "check" else ""
+    if attempt.outcome == "infra_error":
+        return cause(attempt), re.sub(r"\S*[\d/]\S{3,}", "", first)[:80]
+    return attempt.eval, cause(attempt), first[:200]
+
+
+def excerpt(text: str) -> str:
+    """The first lines, which say where, and the last, which say what."""
+    lines = text.strip("\n").split("\n")
+    if len(lines) > _QUOTED_LINES + 1:
+        half = _QUOTED_LINES // 2
+        lines = [*lines[:half], f"[{len(lines) - 2 * half:,} more lines]", *lines[-half:]]
+    return "\n".join(words.clip(line, _QUOTED_WIDTH) for line in lines)
+
+
+def sections(summary: Summary) -> Iterator[Block]:
+    cells = [cell.info for cell in summary.cells]
+    names = {cell.key: name for cell, name in zip(cells, words.cell_names(cells), strict=True)}
+    gated = {(cell.info.eval, cell.info.key) for cell in summary.cells if cell.failed_gates}
+    several_evals = len({cell.eval for cell in cells}) > 1
+
+    def where(group: Sequence[AttemptResult]) -> str:
+        arms = Counter(names.get(attempt.cell, attempt.cell) for attempt in group)
+        parts = [words.some(dict.fromkeys(attempt.eval for attempt in group), 2)] if several_evals else []
+        if any(arms):
+            parts.append(
+                words.some((f"{count:,} in {name}" if len(arms) > 1 else name for name, count in arms.items()))
+            )
+        if cases := dict.fromkeys(attempt.case for attempt in group if attempt.case is not None):
+            parts.append(f"{'cases' if len(cases) > 1 else 'case'} {words.some(cases, 3)}")
+        return f" ({'; '.join(parts)})" if parts else ""
+
+    for title, outcome in (("Failures", "fail"), ("Infra errors, which no pass rate counts", "infra_error")):
+        groups: dict[tuple[str, ...], list[AttemptResult]] = {}
+        for attempt in summary.record.attempts:
+            if attempt.outcome == outcome:
+                groups.setdefault(_signature(attempt), []).append(attempt)
+        if groups:
+            yield Heading(title)
+            ranked = sorted(groups.values(), key=lambda g: (gated.isdisjoint((a.eval, a.cell) for a in g), -len(g)))
+            yield from _groups(ranked, where, summary.record.manifest.id)
+    yield from _kept([attempt for attempt in summary.record.attempts if attempt.kept])
+
+
+def _groups(
+    groups: Sequence[Sequence[AttemptResult]], where: Callable[[Sequence[AttemptResult]], str], run: str
+) -> Iterator[Block]:
+    for group in groups[:_MOST_GROUPS]:
+        example = group[0]
+        tone: Tone = "bad" if example.outcome == "fail" else "warning"
+        yield Line(f"{plural(len(group), 'attempt')}: {cause(example)}{where(group)}", tone)
+        yield from (Quote(excerpt(text)) for text in evidence(example)[:3])
+        yield Line("See one:" if len(group) > 1 else "See it:", "quiet", f"reeval show {run} --attempt {example.id}")
+        yield Gap()
+    if rest := groups[_MOST_GROUPS:]:
+        more = f"{plural(sum(map(len, rest)), 'more attempt')} went wrong in {plural(len(rest), 'other way')}:"
+        yield Line(more, command=f"reeval show {run} --csv")
+
+
+def _kept(attempts: Sequence[AttemptResult]) -> Iterator[Block]:
+    if attempts:
+        yield Heading("Kept sandboxes")
+        yield from (Line(f"{attempt.id}:", command=attempt.kept) for attempt in attempts[:_MOST_KEPT])
+        if len(attempts) > _MOST_KEPT:
+            yield Line(f"{len(attempts) - _MOST_KEPT:,} more are listed by", command="reeval show --csv")
+        yield Line("Remove them with", "quiet", "reeval clean")

@@ -1,0 +1,100 @@
+"""How numbers and names are written, in every report."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from reeval_core.records import CellInfo
+from reeval_core.stats import Counts, Share, Spend
+from reeval_core.toolkit import plural, printable
+
+_LINE_BREAKS = re.compile("[\n\t\u2028\u2029]")
+
+
+def one_line(text: str) -> str:
+    """Text that can neither steer a terminal nor start a new line."""
+    return _LINE_BREAKS.sub(" ", printable(text))
+
+
+def clip(text: str, limit: int) -> str:
+    """Cut the middle out of a long name, since names tend to differ at one end or the other."""
+    return text if len(text) <= limit else f"{text[: limit // 2]}...{text[limit // 2 + 3 - limit :]}"
+
+
+def percent(rate: float | None) -> str:
+    """A rate, which reads 0% or 100% only if it is."""
+    if rate is None:
+        return "-"
+    if 0 < rate < 0.01 or 0.99 < rate < 1:
+        return "<0.1%" if rate < 0.001 else ">99.9%" if rate > 0.999 else f"{rate:.1%}"
+    return f"{rate:.0%}"
+
+
+def points(lift: float) -> str:
+    """A difference of rates in signed percentage points, which reads 0 only if it is."""
+    value = lift * 100
+    return "0" if abs(value) < 1e-9 else f"{value:+.1g}" if abs(value) < 0.95 else f"{value:+.0f}"
+
+
+def span(low: float, high: float) -> str:
+    return f"{points(low)} to {points(high)}"
+
+
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def dollars(cost: float) -> str:
+    return f"${cost:,.2f}" if cost >= 1 or not cost else f"${cost:.3f}" if cost >= 0.01 else f"${cost:.2g}"
+
+
+def cost(spend: Spend) -> str:
+    """Empty if unknown."""
+    return "" if spend.cost_usd is None else f"{'at least ' if spend.unpriced else ''}{dollars(spend.cost_usd)}"
+
+
+def share(part: Share | None) -> str:
+    return f"{part.count:,}/{part.total:,}" if part and part.total else "-"
+
+
+def passes(counts: Counts) -> str:
+    return share(Share(counts.passed, counts.counted))
+
+
+def unless_zero(count: int) -> str:
+    return f"{count:,}" if count else ""
+
+
+def outcomes(counts: Counts) -> str:
+    """`8 passed, 2 failed (1 by an exception), 1 infra error`."""
+    raised = f" ({counts.exceptions:,} by an exception)" if counts.exceptions else ""
+    parts = {
+        f"{counts.passed:,} passed": True,
+        f"{counts.failed:,} failed{raised}": counts.failed,
+        plural(counts.infra_errors, "infra error"): counts.infra_errors,
+        f"{counts.skipped:,} skipped": counts.skipped,
+    }
+    return ", ".join(part for part, shown in parts.items() if shown)
+
+
+def some(names: Iterable[str], limit: int = 5) -> str:
+    """`a, b and 3 more`."""
+    listed = [clip(name, 120) for name in names]
+    return ", ".join(listed[:limit]) + (f" and {len(listed) - limit:,} more" if len(listed) > limit else "")
+
+
+def cell_names(cells: Sequence[CellInfo]) -> list[str]:
+    """Name each cell by the parts of its key that aren't the same in all. If none differs, by nothing."""
+    parts = [(cell.harness, cell.environment, cell.sandbox) for cell in cells]
+    varying = [index for index in range(3) if len({each[index] for each in parts}) > 1]
+    return ["/".join(each[index] for index in varying) for each in parts]
+
+
+def key_names(cells: Sequence[tuple[str, str]]) -> list[str]:
+    """Name cells by their eval, and by their key too where that alone isn't enough."""
+    repeats = Counter(name for name, _ in cells)
+    return [f"{name} [{key}]" if repeats[name] > 1 else name for name, key in cells]

@@ -1,0 +1,124 @@
+"""When a comparison may stop. The scheduler and the report both ask here, so they agree."""
+
+from collections.abc import Mapping, Sequence, Set
+
+from attrs import Factory, define
+
+from reeval_core.protocols import AttemptResult, Outcome
+from reeval_core.records import CellInfo, Manifest, attempt_id
+from reeval_core.stats import anytime
+from reeval_core.stats.arms import CellName, families, hides_outcome, name_of
+
+
+@define
+class Score:
+    """Pairs that only the variant passed, that only the baseline passed, and the rest."""
+
+    wins: int = 0
+    losses: int = 0
+    ties: int = 0
+
+    @property
+    def pairs(self) -> int:
+        return self.wins + self.losses + self.ties
+
+    def add(self, own: bool | None, base: bool | None) -> None:
+        if own is not None and base is not None:
+            self.wins += own > base
+            self.losses += own < base
+            self.ties += own == base
+
+
+@define
+class Race:
+    """One variant against its baseline, a pair at a time.
+
+    `seen` scores the pairs that were counted on both sides, and `log_evidence` is the highest that it
+    has reached. `worst` and `best` count the infra errors against the variant and for it: they decide.
+    """
+
+    pairs: Sequence[tuple[str, str]]
+    variants: int
+    min_lift: float | None
+    read: int = 0
+    seen: Score = Factory(Score)
+    worst: Score = Factory(Score)
+    best: Score = Factory(Score)
+    log_evidence: float = 0.0
+    direction: int = 0
+    stopped: bool = False
+
+    def advance(self, outcomes: Mapping[str, Outcome], doubtful: Set[str]) -> None:
+        """Read on, up to the first pair that hasn't finished: failures may finish sooner than passes."""
+        while not self.stopped and self.read < len(self.pairs):
+            own_id, base_id = self.pairs[self.read]
+            if own_id not in outcomes or base_id not in outcomes:
+                return
+            self.read += 1
+            own, base = _PASSED.get(outcomes[own_id]), _PASSED.get(outcomes[base_id])
+            self.seen.add(own, base)
+            self.worst.add(False if own_id in doubtful else own, True if base_id in doubtful else base)
+            self.best.add(True if own_id in doubtful else own, False if base_id in doubtful else base)
+            self.log_evidence = max(self.log_evidence, anytime.log_evidence(self.seen.wins, self.seen.losses))
+            self._decide()
+
+    def _decide(self) -> None:
+        if not self.direction:
+            helped = anytime.decides(self.worst.wins, self.worst.losses, self.variants)
+            self.direction = helped - anytime.decides(self.best.losses, self.best.wins, self.variants)
+        if self.direction > 0 and self.min_lift is not None and 0 < self.min_lift < 1:
+            # At the first verdict the interval starts near zero, so stopping there would fail the gate.
+            self.stopped = anytime.rules_out(self.min_lift, self.seen.wins, self.seen.losses, self.seen.ties)
+        else:
+            self.stopped = bool(self.direction)
+
+
+_PASSED = {"pass": True, "fail": False}
+
+
+def planned_ids(cell: CellInfo, planned: Set[str]) -> dict[tuple[str | None, int], str]:
+    """The ids of a cell's planned attempts, by case and run."""
+    tries = ((case, run) for case in cell.cases for run in range(1, cell.runs + 1))
+    return {key: id for key in tries if (id := attempt_id(cell.eval, cell.key, *key)) in planned}
+
+
+class StoppingRule:
+    """Says which attempts a run still needs. Under the `fixed` rule, that is all of them.
+
+    Add every result, in any order but with an attempt's earlier tries before its later ones.
+    """
+
+    def __init__(self, manifest: Manifest):
+        self.races: dict[CellName, Race] = {}
+        self._entered: dict[str, list[CellName]] = {}
+        self._outcomes: dict[str, Outcome] = {}
+        self._doubtful: set[str] = set()
+        if manifest.stopping != "until-decided":
+            return
+        place = {id: index for index, id in enumerate(manifest.order)}
+        cells = {name_of(cell): cell for cell in manifest.cells}
+        for baseline, variants in families(manifest.cells).items():
+            base_ids = planned_ids(cells[baseline], place.keys())
+            for variant in variants:
+                own_ids = planned_ids(variant, place.keys())
+                pairs = [(id, base_ids[key]) for key, id in own_ids.items() if key in base_ids]
+                pairs.sort(key=lambda pair: max(place[pair[0]], place[pair[1]]))
+                self.races[name_of(variant)] = Race(pairs, len(variants), variant.min_lift)
+                for id in (*own_ids.values(), *base_ids.values()):
+                    self._entered.setdefault(id, []).append(name_of(variant))
+
+    def add(self, result: AttemptResult) -> None:
+        again = result.id in self._outcomes
+        self._outcomes[result.id] = result.outcome
+        if hides_outcome(result):
+            self._doubtful.add(result.id)
+        for name in self._entered.get(result.id, ()):
+            race = self.races[name]
+            if again:
+                race = self.races[name] = Race(race.pairs, race.variants, race.min_lift)
+            race.advance(self._outcomes, self._doubtful)
+
+    def wanted(self, attempt_id: str) -> bool:
+        """False once every comparison that this attempt is part of has stopped."""
+        names = self._entered.get(attempt_id)
+        return not names or not all(self.races[name].stopped for name in names)
