@@ -140,7 +140,12 @@ class Client(_Peer):
             return None
         self._request_read.clear()
         event = await self._next()
-        return event if isinstance(event, h11.Request) else None
+        if not isinstance(event, h11.Request):
+            return None
+        # h11 applies the limit only to a head that is still incomplete.
+        if len(event.target) + sum(len(name) + len(value) for name, value in event.headers) > HEAD_LIMIT:
+            raise h11.RemoteProtocolError("too long", error_status_hint=431)
+        return event
 
     async def body(self) -> AsyncIterator[bytes]:
         if self._h11.they_are_waiting_for_100_continue:

@@ -3,12 +3,14 @@
 import gzip
 import http.client
 import json
+import sys
 import threading
 import zlib
 from base64 import b64encode
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+import uv
 from proxy_rig import PATIENCE, PLACEHOLDER, VALUE, credential, echo
 
 BEARER = {"authorization": f"Bearer {PLACEHOLDER}"}
@@ -248,3 +250,13 @@ def test_node_accepts_the_certificate(rig):
     result = rig.program("node", "-e", script, PLACEHOLDER)
     assert PLACEHOLDER in result.stdout, result.stderr
     assert server.requests[0].headers["x-key"] == VALUE
+
+
+def test_rustls_accepts_the_certificate(rig, tmp_path):
+    server = brokered(rig, lambda request: request.reply(status=404))
+    (wanted := tmp_path / "requirements.in").write_text("nothing")
+    index = f"https://me:{PLACEHOLDER}@api.test/simple"
+    options = ["--no-config", "--no-cache", "--python", sys.executable, "--index-url", index]
+    result = rig.program(uv.find_uv_bin(), "pip", "compile", *options, str(wanted))
+    assert "was not found" in result.stderr
+    assert server.requests[-1].headers["authorization"] == f"Basic {b64encode(f'me:{VALUE}'.encode()).decode()}"
