@@ -2,7 +2,7 @@
 
 from reeval_agent_codex._session import CodexSession
 from reeval_core.protocols import Image, Layout
-from reeval_kit_agent import Agent, harness_factory, npm_install
+from reeval_kit_agent import Agent, UnderscoredShape, harness_factory, npm_install
 from reeval_kit_models import ToolShape, ToolShapes
 
 __all__ = ["codex", "layout"]
@@ -43,7 +43,7 @@ codex = harness_factory(
         tools=ToolShapes(
             shell=ToolShape("exec_command", {"cmd": "{command}"}),
             write=ToolShape("exec_command", {"cmd": _PATCH}),
-            mcp=ToolShape("{tool}", namespace="mcp__{server}"),
+            mcp=UnderscoredShape("{tool}", namespace="mcp__{server}"),
         ),
     )
 )

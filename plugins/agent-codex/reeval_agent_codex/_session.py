@@ -1,22 +1,18 @@
 """Drives `codex exec`, and translates its JSON events."""
 
-import re
 import shlex
 
-from reeval_core.protocols import ChangeKind, Command, StdioServer, mcp_tool_name
+from reeval_core.protocols import ChangeKind, StdioServer, mcp_tool_name
 from reeval_kit_agent import Record, StreamSession, Turn
 
-_CHANGES: dict[str, ChangeKind] = {"add": "create", "update": "modify", "delete": "delete"}
+_CHANGES: dict[str, ChangeKind] = {"update": "modify", "delete": "delete"}
 
 
 class CodexSession(StreamSession):
     async def prepare(self) -> None:
         self.env = {"REEVAL_MODEL_KEY": self.key}
-        # Codex starts a server with none of the sandbox's variables but those that it is told to pass on.
-        variables = (await self.sandbox.exec(Command(["env"]))).stdout if self.servers else ""
-        names = re.findall(r"^(\w+)=", variables, re.MULTILINE)
         servers = {
-            name: {"command": server.command, "args": server.args, "env_vars": names}
+            name: {"command": server.command, "args": server.args, "env_vars": self.variables}
             if isinstance(server, StdioServer)
             else {"url": server.url, "http_headers": server.headers}
             for name, server in self.servers.items()
@@ -50,11 +46,11 @@ class CodexSession(StreamSession):
         match record["type"]:
             case "thread.started":
                 self.conversation = record["thread_id"]
-            case "item.started":
-                _begin(record["item"], turn)
-            case "item.completed":
-                _begin(record["item"], turn)
-                await _finish(record["item"], turn)
+            case "item.started" | "item.completed" as stage:
+                item = {**record["item"], "id": f"turn_{self.turns}_{record['item']['id']}"}  # Its ids start anew.
+                _begin(item, turn)
+                if stage == "item.completed":
+                    await _finish(item, turn)
             case "turn.completed":
                 turn.end()
             case "turn.failed":

@@ -16,8 +16,10 @@ class GeminiSession(StreamSession):
             "GEMINI_CLI_TRUST_WORKSPACE": "true",
             "GEMINI_CLI_NO_RELAUNCH": "true",  # It would start a second Node, to size its heap by the host's memory.
         }
+        # It keeps a variable that looks like a secret from a server, unless the server's entry names it.
+        variables = {name: f"${name}" for name in self.variables}
         servers = {
-            name: {"command": server.command, "args": server.args}
+            name: {"command": server.command, "args": server.args, "env": variables}
             if isinstance(server, StdioServer)
             else {"httpUrl": server.url, "headers": server.headers}
             for name, server in self.servers.items()
@@ -56,7 +58,10 @@ class GeminiSession(StreamSession):
             case {"type": "tool_use"}:
                 turn.call(record["tool_id"], record["tool_name"], record["parameters"])
             case {"type": "tool_result"}:
-                await turn.answer(record["tool_id"], record.get("output", failure), ok=record["status"] == "success")
+                output = record.get("output", failure)
+                # Its stream shows a command's exit code only where there was no other output.
+                ok = record["status"] == "success" and not str(output).startswith("Command exited with code")
+                await turn.answer(record["tool_id"], output, ok=ok)
             case {"type": "error", "message": str(message)} if message.startswith(_OWN_LIMITS):
                 turn.end("gave-up", message)
             case {"type": "error"}:

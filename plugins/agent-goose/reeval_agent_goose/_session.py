@@ -51,12 +51,11 @@ class GooseSession(StreamSession):
     def command(self) -> list[str]:
         return [
             *("goose", "run", "--quiet", "--output-format", "stream-json", "--instructions", "-", "--name", "reeval"),
-            *(["--resume"] if self.conversation else []),
+            *(["--resume"] if self.turns > 1 else []),
             *self.harness.args,
         ]
 
     async def translate(self, record: Record, turn: Turn) -> None:
-        self.conversation = "reeval"
         match record["type"]:
             case "message":
                 for block in record["message"]["content"]:

@@ -14,7 +14,7 @@ _PROVIDERS = {
     "gemini": ("google", "@ai-sdk/google", "/v1beta"),
     "chat-completions": ("reeval", "@ai-sdk/openai-compatible", ""),
 }
-_CHANGES: dict[str, ChangeKind] = {"add": "create", "delete": "delete"}
+_CHANGES: dict[str, ChangeKind] = {"update": "modify", "delete": "delete"}
 
 
 class OpenCodeSession(StreamSession):

@@ -2,7 +2,7 @@
 
 from reeval_agent_pi._session import PiSession
 from reeval_core.protocols import Image, Layout
-from reeval_kit_agent import Agent, EditTool, harness_factory, npm_install
+from reeval_kit_agent import Agent, EditTool, UnderscoredShape, harness_factory, npm_install
 from reeval_kit_models import ToolShape, ToolShapes
 
 __all__ = ["layout", "pi"]
@@ -36,7 +36,7 @@ pi = harness_factory(
         tools=ToolShapes(
             shell=ToolShape("bash", {"command": "{command}"}),
             write=ToolShape("write", {"path": "{absolute_path}", "content": "{content}"}),
-            mcp=ToolShape("mcp__{server}__{tool}"),
+            mcp=UnderscoredShape("mcp__{server}__{tool}"),
         ),
         edit_tools={
             "write": EditTool("path", content="content"),

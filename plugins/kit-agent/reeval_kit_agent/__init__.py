@@ -7,6 +7,7 @@ Describe an agent with `Agent`, and make its factory with `harness_factory`. Its
 from reeval_kit_agent._agent import Agent, AgentHarness, HarnessFactory, harness_factory
 from reeval_kit_agent._edits import EditTool
 from reeval_kit_agent._install import npm_install
+from reeval_kit_agent._mcp import UnderscoredShape
 from reeval_kit_agent._session import AgentSession
 from reeval_kit_agent._stream import Record, StreamSession, json_lines
 from reeval_kit_agent._turn import Turn, text_of
@@ -20,6 +21,7 @@ __all__ = [
     "Record",
     "StreamSession",
     "Turn",
+    "UnderscoredShape",
     "harness_factory",
     "json_lines",
     "npm_install",

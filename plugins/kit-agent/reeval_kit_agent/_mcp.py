@@ -17,6 +17,7 @@ from reeval_core.protocols import (
     mcp_tool_name,
 )
 from reeval_core.toolkit import call_stdio_server, format_duration, shorten
+from reeval_kit_models import ToolCall, ToolShape
 
 _NO_SUCH_PROGRAM = 127
 
@@ -82,6 +83,17 @@ class McpNames:
         return name
 
 
+class UnderscoredShape(ToolShape):
+    """The MCP tool of an agent that turns every sign in a server's or a tool's name into `_`."""
+
+    def call(self, **values: str) -> ToolCall:
+        return super().call(**values | {name: _underscored(values[name]) for name in ("server", "tool")})
+
+
+def _underscored(name: str) -> str:
+    return re.sub("[^A-Za-z0-9]", "_", name)
+
+
 def _loosely(name: str) -> str:
     """Agents differ in the characters that they allow in a name."""
-    return re.sub("[^A-Za-z0-9]", "_", name).lower()
+    return _underscored(name).lower()

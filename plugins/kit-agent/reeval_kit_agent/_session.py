@@ -1,6 +1,7 @@
 """What every agent's session does around the agent: checks at the start, and metering of each turn."""
 
 import asyncio
+import re
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -24,12 +25,20 @@ from reeval_kit_agent._settings import write_settings
 from reeval_kit_agent._turn import Turn
 from reeval_kit_models import Meter, metered
 
+# Some agents run commands in a login shell, where Debian's /etc/profile would drop the image's PATH.
+_KEEP_PATH = r"""
+for profile in ~/.bash_profile ~/.bash_login ~/.profile; do [ -f "$profile" ] && break; done
+own=$(cat "$profile" 2>/dev/null)
+printf "export PATH='%s'\n%s\n" "$(printf %s "$PATH" | sed "s/'/'\\\\''/g")" "$own" >"$profile"
+"""
+
 
 class AgentSession(Session):
     """One conversation with an agent. Subclass it and write `prepare` and `run`.
 
-    `servers` are the MCP servers to give the agent; each has answered by the time of `prepare`. What is
-    pushed on `cleanup`, such as a long-lived process, is closed when the session ends.
+    `servers` are the MCP servers to give the agent; each has answered by the time of `prepare`.
+    `variables` names the sandbox's variables, for an agent that passes on only those that it is told to.
+    What is pushed on `cleanup`, such as a long-lived process, is closed when the session ends.
     """
 
     mcp_spelling: ClassVar[str] = "mcp__{server}__{tool}"
@@ -40,6 +49,7 @@ class AgentSession(Session):
         self.context = context
         self.sandbox = context.sandbox
         self.servers: dict[str, StdioServer | HttpServer] = {}
+        self.variables: tuple[str, ...] = ()
         self.cleanup = AsyncExitStack()
         self._edits = Edits(context.sandbox)
         self._mcp_name = McpNames(self.mcp_spelling, {})
@@ -87,6 +97,7 @@ class AgentSession(Session):
         agent = self.harness.agent
         async with self.cleanup:
             await self._find_program()
+            await self._look_at_variables()
             await self._connect_servers()
             if agent.apis:
                 self._meter = self.cleanup.enter_context(
@@ -122,6 +133,10 @@ class AgentSession(Session):
             if self.harness.layout.image.install:
                 advice += ", or let reeval install it: docker(base=...) does, where docker(image=...) adds nothing"
             raise InfraError(f"{agent.title} is not in the sandbox: there is no {agent.program} on PATH. {advice}.")
+
+    async def _look_at_variables(self) -> None:
+        listing = await self.sandbox.exec(_KEEP_PATH + "env")
+        self.variables = tuple(re.findall(r"^([A-Za-z_]\w*)=", listing.stdout, re.MULTILINE | re.ASCII))
 
     async def _connect_servers(self) -> None:
         mcp = self.context.mcp

@@ -42,13 +42,14 @@ class StreamSession(AgentSession):
     """Subclass it and write `prepare`, `command` and `translate`.
 
     The prompt goes to the command's standard input. `prepare` fills `env` with the agent's variables,
-    and `translate` keeps in `conversation` the id that a later turn resumes.
+    and `translate` keeps in `conversation` the id that a later turn resumes. `turns` counts those begun.
     """
 
     def __init__(self, harness: AgentHarness, context: SessionContext):
         super().__init__(harness, context)
         self.env: dict[str, str] = {}
         self.conversation: str | None = None
+        self.turns = 0
 
     @abstractmethod
     def command(self) -> Sequence[str]:
@@ -64,7 +65,8 @@ class StreamSession(AgentSession):
         return [flag, value] if value else []
 
     async def run(self, prompt: str, turn: Turn) -> None:
-        process = await self.sandbox.spawn(Command(self.command(), env=self.env))
+        self.turns += 1
+        process = await self.sandbox.spawn(Command(self.command(), env={"PWD": self.sandbox.workspace, **self.env}))
         errors = CappedOutput(2000)
         helpers = asyncio.gather(_feed(process, prompt), self._keep_errors(process, errors), return_exceptions=True)
         try:
