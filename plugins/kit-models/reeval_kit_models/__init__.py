@@ -6,7 +6,7 @@ SDK takes as its base: with `/v1` for the two of OpenAI, without `/v1` or `/v1be
 
 from reeval_kit_models._apis import APIS, Api
 from reeval_kit_models._ask import ask
-from reeval_kit_models._conversation import Answer, Conversation, Message, ProviderError, Reply, ToolCall
+from reeval_kit_models._conversation import Answer, Conversation, Message, ProviderError, Question, Reply, ToolCall
 from reeval_kit_models._meter import Meter, metered
 from reeval_kit_models._options import MeterOptions
 from reeval_kit_models._providers import direct_offer, split_model
@@ -26,6 +26,7 @@ __all__ = [
     "MeterOptions",
     "ModelCall",
     "ProviderError",
+    "Question",
     "Reply",
     "ToolCall",
     "ToolShape",

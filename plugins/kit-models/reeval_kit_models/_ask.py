@@ -5,18 +5,16 @@ from attrs import evolve
 from reeval_core.errors import InfraError
 from reeval_core.protocols import AttemptContext, Forward, Route
 from reeval_kit_models._apis import APIS
-from reeval_kit_models._conversation import Reply
+from reeval_kit_models._conversation import Question, Reply
 from reeval_kit_models._options import MeterOptions
 from reeval_kit_models._relay import Relay
 from reeval_kit_models._wire import read_call
 
 
-async def ask(
-    attempt: AttemptContext, route: Route, send: Forward, options: MeterOptions, *, system: str, prompt: str, limit: int
-) -> Reply:
-    """Get a judge's reply of at most `limit` tokens, or raise `InfraError`. `send` leads down the route."""
+async def ask(attempt: AttemptContext, route: Route, send: Forward, options: MeterOptions, question: Question) -> Reply:
+    """Get a judge's reply, or raise `InfraError`. `send` leads down the route."""
     key = route.key.placeholder if route.key else "none"
-    call = read_call(APIS[route.api].write_request(route.url, key, route.model or "", system, prompt, limit))
+    call = read_call(APIS[route.api].write_request(route.url, key, route.model or "", question))
     if call is None:
         raise InfraError(f"{route.model!r} can't be a model's name in the {route.api} API. Check its spelling.")
     replies, errors = [Reply()], []

@@ -58,6 +58,16 @@ class Conversation:
 
 
 @frozen
+class Question:
+    """A request to write. The reply may have `limit` tokens, and must fit the JSON `schema` if there is one."""
+
+    system: str
+    prompt: str
+    limit: int
+    schema: Mapping[str, Any] | None = None
+
+
+@frozen
 class Answer:
     """A reply to write."""
 

@@ -14,12 +14,14 @@ from reeval_core.toolkit import check_range, did_you_mean, got, seconds
 class Retries:
     """A failed call is tried `times` more, after `delay` seconds and then twice as long each time.
 
-    A rate-limited call is tried until its waits would add up to more than `rate_limit_wait` seconds.
+    A rate-limited call is tried until its waits would add up to more than `rate_limit_wait` seconds. A
+    provider that sends nothing for `silence` seconds has failed.
     """
 
     times: int = 5
     delay: float = 1.0
     rate_limit_wait: float = 600.0
+    silence: float = 600.0
 
 
 @frozen

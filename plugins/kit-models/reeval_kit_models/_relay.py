@@ -16,7 +16,7 @@ from reeval_kit_models._json import parse
 from reeval_kit_models._options import MeterOptions
 from reeval_kit_models._prices import PriceList
 from reeval_kit_models._recording import Recorder
-from reeval_kit_models._wire import ModelCall, ReplyReader, respond
+from reeval_kit_models._wire import ModelCall, ReplyReader, respond, respond_with_error
 
 _LARGEST_REPLY = 256 * 2**20
 
@@ -24,7 +24,8 @@ _LARGEST_REPLY = 256 * 2**20
 class _Try:
     """One sending of a call. `seen` holds the bytes that have come."""
 
-    def __init__(self, call: ModelCall, response: HttpResponse):
+    def __init__(self, call: ModelCall, response: HttpResponse, silence: float):
+        self._silence = silence
         self.response = response
         self.seen = bytearray()
         self.ended = False
@@ -34,7 +35,8 @@ class _Try:
     async def read(self) -> bytes:
         """The next piece. The reply's `error` also covers a bad status and a stream that broke off."""
         try:
-            chunk = await anext(self.response.body, None)
+            async with asyncio.timeout(self._silence):
+                chunk = await anext(self.response.body, None)
         except InfraError:
             raise
         except Exception:  # Each transport has its own exceptions for a lost connection.
@@ -94,57 +96,66 @@ class Relay:
         """The provider's response to the last try, which streams from where its content begins."""
         outages, limits, waited = 0, 0, 0.0
         while True:
-            attempt = _Try(call, await forward(call))
+            sent = await self._try(call, forward)
             try:
-                await attempt.read_head()
-                if attempt.reply.usage or not attempt.reply.error:
-                    await self._prices.prepare(attempt.reply.model or call.conversation.model)
+                await sent.read_head()
+                if sent.reply.usage or not sent.reply.error:
+                    await self._prices.prepare(sent.reply.model or call.conversation.model)
             except BaseException:
-                await attempt.close()
+                await sent.close()
                 raise
-            response, error = attempt.response, attempt.reply.error
-            if error is None or attempt.reply.started:
-                return evolve(response, body=self._rest(call, attempt))
-            await attempt.close()
-            cause, wait = cause_of(error), asked_wait(response.headers, bytes(attempt.seen))
+            response, error = sent.response, sent.reply.error
+            if error is None or sent.reply.started:
+                return evolve(response, body=self._rest(call, sent))
+            await sent.close()
+            cause, wait = cause_of(error), asked_wait(response.headers, bytes(sent.seen))
             wait = max(wait, backoff(self._retries, limits if cause == "rate" else outages))
             if cause == "rate" and waited + wait <= self._retries.rate_limit_wait:
                 limits, waited = limits + 1, waited + wait
             elif cause == "outage" and outages < self._retries.times and wait <= self._retries.rate_limit_wait:
                 outages += 1
             else:
-                self._settle(call, attempt, lasting=cause in ("rate", "outage"))
-                return respond(response.status, bytes(attempt.seen), response.headers)
-            self._account(call, attempt.reply, f"; trying again in {format_duration(wait)}")
+                self._settle(call, sent, lasting=cause in ("rate", "outage"))
+                return respond(response.status, bytes(sent.seen), response.headers)
+            self._account(call, sent.reply, f"; trying again in {format_duration(wait)}")
             with self._monitor.rate_limited() if cause == "rate" else contextlib.nullcontext():
                 await asyncio.sleep(wait)
 
-    async def _rest(self, call: ModelCall, attempt: _Try) -> AsyncIterator[bytes]:
-        reply, chunk, settled = attempt.reply, bytes(attempt.seen), False
+    async def _try(self, call: ModelCall, forward: Forward) -> _Try:
+        silence = self._retries.silence
+        try:
+            async with asyncio.timeout(silence):
+                response = await forward(call)
+        except TimeoutError:
+            response = respond_with_error(call.api, ProviderError(504, f"no reply in {format_duration(silence)}"))
+        return _Try(call, response, silence)
+
+    async def _rest(self, call: ModelCall, sent: _Try) -> AsyncIterator[bytes]:
+        reply, chunk, settled = sent.reply, bytes(sent.seen), False
         try:
             while True:
                 # An agent may exit on seeing the last event, so the call is counted before that goes out.
-                if not settled and (attempt.ended or reply.error or reply.closed):
+                if not settled and (sent.ended or reply.error or reply.closed):
                     settled = True
-                    self._settle(call, attempt)
+                    self._settle(call, sent)
                 if chunk:
                     yield chunk
-                if attempt.ended:
+                if sent.ended:
                     return
-                chunk = await attempt.read()
+                chunk = await sent.read()
         finally:
             if not settled and reply.complete:
-                self._settle(call, attempt)
+                self._settle(call, sent)
             elif not settled:
                 self._account(call, reply, "; the caller stopped reading")
-            await attempt.close()
+            await sent.close()
 
-    def _settle(self, call: ModelCall, attempt: _Try, *, lasting: bool = False) -> None:
-        self._account(call, attempt.reply)
+    def _settle(self, call: ModelCall, sent: _Try, *, lasting: bool = False) -> None:
+        self._account(call, sent.reply)
         if self._recorder:
-            content_type = dict(attempt.response.headers).get("content-type", "application/json")
-            self._recorder.keep(call, attempt.response.status, content_type, bytes(attempt.seen))
-        self._conclude(call, attempt.reply.error, lasting)
+            content_type = dict(sent.response.headers).get("content-type", "application/json")
+            self._recorder.keep(call, sent.response.status, content_type, bytes(sent.seen))
+        self._conclude(call, sent.reply.error, lasting)
 
     def _account(self, call: ModelCall, reply: Reply, note: str = "") -> None:
         if reply.usage:

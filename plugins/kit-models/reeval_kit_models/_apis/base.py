@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from reeval_core.protocols import Headers, HttpRequest
-from reeval_kit_models._conversation import Answer, Conversation, Message, ProviderError, Reply
+from reeval_kit_models._conversation import Answer, Conversation, Message, ProviderError, Question, Reply
 from reeval_kit_models._json import Object, count, dig, text
 
 _STATUS_OF_CODE = {
@@ -41,8 +41,8 @@ class Api(ABC):
         """Add one event of a stream, or a whole reply, to what is known."""
 
     @abstractmethod
-    def write_request(self, url: str, key: str, model: str, system: str, prompt: str, limit: int) -> HttpRequest:
-        """One question with no tools, for a whole reply of at most `limit` tokens."""
+    def write_request(self, url: str, key: str, model: str, question: Question) -> HttpRequest:
+        """A request with no tools, for a whole reply."""
 
     @abstractmethod
     def write_whole(self, answer: Answer) -> Object: ...

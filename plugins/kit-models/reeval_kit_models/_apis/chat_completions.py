@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from reeval_core.protocols import HttpRequest
 from reeval_kit_models._apis import openai
 from reeval_kit_models._apis.base import Api, event_stream, joined, post, read_error
-from reeval_kit_models._conversation import Answer, Conversation, Message, ProviderError, Reply, ToolCall
+from reeval_kit_models._conversation import Answer, Conversation, Message, ProviderError, Question, Reply, ToolCall
 from reeval_kit_models._json import Object, content_text, dig, mapping, objects, text
 
 _TOTALS = ("prompt_tokens", "completion_tokens")
@@ -42,11 +42,13 @@ class ChatCompletions(Api):
             if choice.get("error") or choice.get("finish_reason") == "error":
                 reply.error = reply.error or read_error(choice)
 
-    def write_request(self, url: str, key: str, model: str, system: str, prompt: str, limit: int) -> HttpRequest:
+    def write_request(self, url: str, key: str, model: str, question: Question) -> HttpRequest:
         # OpenAI's reasoning models refuse the older name, and some other servers ignore the newer.
         limit_name = "max_completion_tokens" if urlsplit(url).hostname == "api.openai.com" else "max_tokens"
-        messages = [{"role": "system", "content": system}, {"role": "user", "content": prompt}]
-        body = {"model": model, limit_name: limit, "messages": messages}
+        messages = [{"role": "system", "content": question.system}, {"role": "user", "content": question.prompt}]
+        body: Object = {"model": model, limit_name: question.limit, "messages": messages}
+        if question.schema:
+            body["response_format"] = {"type": "json_schema", "json_schema": openai.named(question.schema)}
         return post(f"{url}/chat/completions", (("authorization", f"Bearer {key}"),), body)
 
     def write_whole(self, answer: Answer) -> Object:

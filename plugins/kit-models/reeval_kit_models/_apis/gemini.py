@@ -5,7 +5,7 @@ from urllib.parse import quote, unquote
 
 from reeval_core.protocols import HttpRequest, Usage
 from reeval_kit_models._apis.base import Api, event_stream, joined, post, read_error
-from reeval_kit_models._conversation import Answer, Conversation, Message, ProviderError, Reply, ToolCall
+from reeval_kit_models._conversation import Answer, Conversation, Message, ProviderError, Question, Reply, ToolCall
 from reeval_kit_models._json import Object, count, mapping, objects, strings, text
 
 _STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 429: "RESOURCE_EXHAUSTED"}
@@ -44,11 +44,14 @@ class Gemini(Api):
             reply.started = True
             reply.complete |= bool(candidate.get("finishReason"))
 
-    def write_request(self, url: str, key: str, model: str, system: str, prompt: str, limit: int) -> HttpRequest:
+    def write_request(self, url: str, key: str, model: str, question: Question) -> HttpRequest:
+        config: Object = {"maxOutputTokens": question.limit}
+        if question.schema:
+            config |= {"responseMimeType": "application/json", "responseJsonSchema": question.schema}
         body = {
-            "systemInstruction": {"parts": [{"text": system}]},
-            "contents": [{"role": "user", "parts": [{"text": prompt}]}],
-            "generationConfig": {"maxOutputTokens": limit},
+            "systemInstruction": {"parts": [{"text": question.system}]},
+            "contents": [{"role": "user", "parts": [{"text": question.prompt}]}],
+            "generationConfig": config,
         }
         return post(f"{url}/v1beta/models/{quote(model)}:generateContent", (("x-goog-api-key", key),), body)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from reeval_core.protocols import HttpRequest, Usage
 from reeval_kit_models._apis.base import Api, event_stream, joined, post, read_error
-from reeval_kit_models._conversation import Answer, Conversation, Message, ProviderError, Reply, ToolCall
+from reeval_kit_models._conversation import Answer, Conversation, Message, ProviderError, Question, Reply, ToolCall
 from reeval_kit_models._json import Object, amount, content_text, count, dig, mapping, objects, text
 
 _ERROR_TYPES = {
@@ -50,12 +50,12 @@ class Messages(Api):
             reply.text += content_text(event.get("content"))
             reply.complete = reply.closed = True
 
-    def write_request(self, url: str, key: str, model: str, system: str, prompt: str, limit: int) -> HttpRequest:
-        return post(
-            f"{url}/v1/messages",
-            (("x-api-key", key), ("anthropic-version", "2023-06-01")),
-            {"model": model, "max_tokens": limit, "system": system, "messages": [{"role": "user", "content": prompt}]},
-        )
+    def write_request(self, url: str, key: str, model: str, question: Question) -> HttpRequest:
+        messages = [{"role": "user", "content": question.prompt}]
+        body: Object = {"model": model, "max_tokens": question.limit, "system": question.system, "messages": messages}
+        if question.schema:
+            body["output_config"] = {"format": {"type": "json_schema", "schema": question.schema}}
+        return post(f"{url}/v1/messages", (("x-api-key", key), ("anthropic-version", "2023-06-01")), body)
 
     def write_whole(self, answer: Answer) -> Object:
         content: list[Object] = [{"type": "text", "text": answer.text}] if answer.text else []

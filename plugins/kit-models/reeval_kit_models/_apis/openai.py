@@ -1,5 +1,6 @@
 """What OpenAI's two APIs share."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from reeval_core.protocols import Usage
@@ -34,6 +35,10 @@ def read_arguments(value: Any) -> Object:
     """A call's arguments, which come as JSON in a string, or as free text for a custom tool."""
     found = parse(value) if isinstance(value, str) else value
     return found if isinstance(found, dict) else {"input": value}
+
+
+def named(schema: Mapping[str, Any]) -> Object:
+    return {"name": "reply", "strict": True, "schema": schema}
 
 
 def write_error(error: ProviderError) -> Object:

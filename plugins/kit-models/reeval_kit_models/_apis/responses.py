@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from reeval_core.protocols import HttpRequest
 from reeval_kit_models._apis import openai
 from reeval_kit_models._apis.base import Api, event_stream, joined, post, read_error
-from reeval_kit_models._conversation import Answer, Conversation, Message, ProviderError, Reply, ToolCall
+from reeval_kit_models._conversation import Answer, Conversation, Message, ProviderError, Question, Reply, ToolCall
 from reeval_kit_models._json import Object, content_text, mapping, objects, text
 
 _TOTALS = ("input_tokens", "output_tokens")
@@ -47,8 +47,11 @@ class Responses(Api):
             if kind == "response.output_text.delta":
                 reply.text += text(event, "delta")
 
-    def write_request(self, url: str, key: str, model: str, system: str, prompt: str, limit: int) -> HttpRequest:
-        body = {"model": model, "max_output_tokens": limit, "instructions": system, "input": prompt, "store": False}
+    def write_request(self, url: str, key: str, model: str, question: Question) -> HttpRequest:
+        body: Object = {"model": model, "instructions": question.system, "input": question.prompt}
+        body |= {"max_output_tokens": question.limit, "store": False}
+        if question.schema:
+            body["text"] = {"format": {"type": "json_schema", **openai.named(question.schema)}}
         return post(f"{url}/responses", (("authorization", f"Bearer {key}"),), body)
 
     def write_whole(self, answer: Answer) -> Object:
