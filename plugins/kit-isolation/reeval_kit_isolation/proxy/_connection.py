@@ -144,6 +144,11 @@ class Connection:
         if place is None:
             assert self._gate.route
             return await self._route(client, self._gate.route, method, url, headers)
+        if intercepted and url.scheme == "http" and not self._gate.keys.go_in_clear(url.target, private=place.private):
+            self._gate.log(
+                f"no key was swapped in for {url.target}: over plain HTTP, "
+                "a secret's hosts must name a loopback or private host with its port"
+            )
         body: Body = client.body() if has_body else b"".join([data async for data in client.body()])
         async with self._gate.forwarder() as forwarder:
             send = forwarder.broker if intercepted else forwarder.relay

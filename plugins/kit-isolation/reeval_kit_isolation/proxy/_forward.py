@@ -78,7 +78,7 @@ class Forwarder:
             url, headers, scrubber = self._keys.swap(url, headers, private=place.private)
         except UnicodeError:
             raise Refusal(502, "a header holds a character that HTTP can't carry") from None
-        if url.scheme == "http" and place.private and self._keys.hosts.name(url.target, with_port=True):
+        if url.scheme == "http" and self._keys.go_in_clear(url.target, private=place.private):
             place = evolve(place, proxy=None)  # It could read the key.
         headers = (*without(headers, ["accept-encoding"]), ("accept-encoding", "identity"))
         exchange, status, headers = await self._send(place, method, url, headers, body)

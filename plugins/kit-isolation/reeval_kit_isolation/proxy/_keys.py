@@ -66,16 +66,14 @@ class Keys:
             spell(key.value): spell(key.placeholder) for spell in _SPELLINGS for key in self._keys if key.scrubbed
         }
 
-    def __bool__(self) -> bool:
-        return bool(self._keys)
-
     def swap(self, url: Url, headers: Headers, *, private: bool) -> tuple[Url, Headers, Scrubber]:
         """Put values into the headers and the query, and give the scrubber for the reply.
 
         `private` says that none of the host's addresses is public. The path and the body are left alone:
         they are what a service stores and shows to others.
         """
-        keys = self._for(url.target, secure=url.scheme == "https", private=private)
+        secure = [key for key in self._keys if key.hosts.match(url.target)]
+        keys = secure if url.scheme == "https" else self._in_clear(url.target, private)
         replacements = dict(self._replacements)
         in_text = Scrubber({key.placeholder: key.value for key in keys}).whole
         in_query = Scrubber({spell(key.placeholder): _in_query(key.value) for key in keys for spell in _SPELLINGS})
@@ -95,9 +93,11 @@ class Keys:
         headers = tuple((name, in_header(value.encode("latin-1")).decode("latin-1")) for name, value in headers)
         return url, headers, Scrubber(replacements)
 
-    def _for(self, target: Target, *, secure: bool, private: bool) -> list[_Key]:
-        if secure:
-            return [key for key in self._keys if key.hosts.match(target)]
+    def go_in_clear(self, target: Target, *, private: bool) -> bool:
+        """Whether any key is swapped in over plain HTTP to this host."""
+        return bool(self._in_clear(target, private))
+
+    def _in_clear(self, target: Target, private: bool) -> list[_Key]:
         return [key for key in self._keys if private and key.hosts.name(target, with_port=True)]
 
 

@@ -16,7 +16,8 @@ from reeval_kit_isolation.proxy._streams import Stream, stop
 if TYPE_CHECKING:
     from reeval_kit_isolation.proxy._authority import Authority
 
-CONNECTION_LIMIT = 256
+# Twice what the helper admits at once: a connection that has ended there may still be closing here.
+CONNECTION_LIMIT = 512
 
 
 class Proxy:

@@ -29,7 +29,8 @@ class Scrubber:
         """Give back all but an ending that more text could turn into a value."""
         text, pieces, done = self._held + chunk, [], 0
         undecided = self._undecided(text, 0)
-        for match in self._pattern.finditer(text):
+        # Nearly all text has no value in it, which plain searches tell many times faster than the pattern.
+        for match in self._pattern.finditer(text) if any(value in text for value in self._replacements) else ():
             if match.start() >= undecided:
                 break
             pieces += [text[done : match.start()], self._replacements[match[0]]]

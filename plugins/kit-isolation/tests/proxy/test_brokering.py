@@ -87,6 +87,7 @@ def test_plain_http_carries_a_key_only_to_a_private_host_named_with_its_port(rig
     rig.open("llm.test", credentials=[credential(entry)])
     assert PLACEHOLDER in rig.curl(*CURL_BEARER, *tunnel, "http://llm.test/").stdout
     assert server.requests[0].headers["authorization"] == f"Bearer {gets}"
+    assert ("no key was swapped in for llm.test:80" in rig.monitor.logged) == (gets == PLACEHOLDER)
 
 
 @pytest.mark.parametrize("url", ["http://localhost", "https://localhost", "https://127.0.0.1"])
