@@ -21,6 +21,7 @@ _SMALL_REPLY = 1024 * 1024
 _MOST_UNSENT_FRAMES = 100_000
 _EXIT_PATIENCE = 10.0
 _WATCHES = 20
+_NOT_FOUND = ("not found", "no such file")
 _STREAM_FRAMES = (wire.DATA, wire.CREDIT, wire.END, wire.CLOSE)
 _REPLY_FRAMES = (wire.REPLY, wire.DONE, wire.FAILED)
 _FRAMES = frozenset((*_STREAM_FRAMES, *_REPLY_FRAMES, wire.EXITED, wire.CONNECTED, wire.ALIVE))
@@ -223,6 +224,3 @@ class Link:
             answer.settled.set()
         self._channels.clear()
         self._answers.clear()
-
-
-_NOT_FOUND = ("not found", "no such file")

@@ -148,11 +148,12 @@ class _Started(StartedSandbox):
 
     async def spawn(self, command: Command) -> Process:
         argv = ["/bin/sh", "-c", command.run] if isinstance(command.run, str) else command.run or [""]
-        env = {encode(key): encode(value) for key, value in {**self._variables, **command.env}.items()}
+        cwd = self.resolve(command.cwd)
+        env = {encode(key): encode(value) for key, value in {**self._variables, "PWD": cwd, **command.env}.items()}
         async with self._spawning:
             if command.private != self._private:
                 await self._change_sides(private=command.private)
-            return RemoteProcess(self._link, [*map(encode, argv)], encode(self.resolve(command.cwd)), env, command.user)
+            return RemoteProcess(self._link, [*map(encode, argv)], encode(cwd), env, command.user)
 
     async def _change_sides(self, *, private: bool) -> None:
         """Private processes and others never live at the same time, so neither can look at the other."""

@@ -5,6 +5,7 @@ import inspect
 import marshal
 import sys
 from importlib import resources
+from importlib.util import MAGIC_NUMBER
 
 from reeval_core.toolkit import scan_tree
 
@@ -16,12 +17,13 @@ _LOADER = f"""
 import sys
 if sys.version_info < (3, 7):
     sys.exit("reeval needs Python 3.7 or newer in the sandbox, which has %d.%d" % sys.version_info[:2])
-for name, source in modules:
+same_bytecode = magic == getattr(sys.modules.get("_frozen_importlib_external"), "MAGIC_NUMBER", None)
+for name, source, bytecode in modules:
     module = sys.modules[name] = type(sys)(name)
     package, _, last = name.rpartition(".")
     if package in sys.modules:
         setattr(sys.modules[package], last, module)
-    exec(compile(source, name, "exec"), vars(module))
+    exec(marshal.loads(bytecode) if same_bytecode else compile(source, name, "exec"), vars(module))
 sys.modules["{_PACKAGE}.main"].main()
 """
 
@@ -36,10 +38,12 @@ def pack(value: object) -> bytes:
 
 @functools.cache
 def helper_source() -> bytes:
+    """Bytecode goes along, which spares a Python of the host's version the compiling."""
     folder = resources.files(_PACKAGE)
     modules = [("reeval_core.toolkit", inspect.getsource(sys.modules[scan_tree.__module__])), (_PACKAGE, "")]
     modules += [(f"{_PACKAGE}.{name}", (folder / f"{name}.py").read_text("utf-8")) for name in _IN_IMPORT_ORDER]
-    return pack((_LOADER, modules))
+    compiled = [(name, source, marshal.dumps(compile(source, name, "exec"))) for name, source in modules]
+    return pack((_LOADER, MAGIC_NUMBER, compiled))
 
 
 def bootstrap() -> str:
@@ -48,5 +52,5 @@ def bootstrap() -> str:
     return (
         "import marshal,os;b=bytearray();"
         f"any(b.extend(os.read(0,{size}-len(b)) or os._exit(1)) for _ in iter(lambda:len(b),{size}));"
-        "loader,modules=marshal.loads(b);exec(loader)"
+        "loader,magic,modules=marshal.loads(b);exec(loader)"
     )

@@ -2,8 +2,10 @@
 
 import os
 import re
+import ssl
 
 from reeval_core.toolkit import read_regular
+from reeval_kit_isolation._helper.wire import SYSTEM_BUNDLES
 
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -39,10 +41,12 @@ def network_variables(proxy_port: int, bundle: str) -> dict[str, str]:
 
 
 def host_certificates() -> bytes:
-    """The certificates that the host's variables name, without any key that shares their file.
+    """The certificates that the host trusts, as PEM, without any key that shares a file with them.
 
-    Behind a company's proxy, a connection that ours only tunnels is signed by one of these.
+    They are its system's and those that `CA_VARIABLES` name. A sandbox needs them behind a company's proxy,
+    and where its image has none.
     """
-    paths = dict.fromkeys(os.environ[name] for name in CA_VARIABLES if name in os.environ)
+    named = (os.environ[name] for name in CA_VARIABLES if name in os.environ)
+    paths = dict.fromkeys([*named, ssl.get_default_verify_paths().openssl_cafile, *SYSTEM_BUNDLES])
     found = (_CERTIFICATE.findall(read_regular(path, _LARGEST_BUNDLE) or b"") for path in paths)
     return b"".join(dict.fromkeys(certificate + b"\n" for certificates in found for certificate in certificates))

@@ -13,7 +13,7 @@ from pathlib import Path
 from attrs import evolve
 
 from reeval_core.protocols import InfraError, Install, RunContext, finish
-from reeval_core.toolkit import HostProcesses, format_duration, owned_folder, printable, read_regular, shorten
+from reeval_core.toolkit import HostProcesses, format_duration, owned_folder, printable, shorten
 from reeval_kit_isolation import CA_VARIABLES, host_certificates
 from reeval_sandbox_bubblewrap._folders import INSTALLING, agents_folder, remove
 from reeval_sandbox_bubblewrap._jail import AGENT, Jail
@@ -68,7 +68,7 @@ async def _install(install: Install, jail: Jail, entry: Path) -> None:
         options = bind(prefix, AGENT, "--bind")
         variables = {**jail.variables(), **package_settings(os.environ), "PREFIX": AGENT}
         if certificates := host_certificates():
-            bundle = jail.write_etc("ca.pem", certificates + _system_certificates())
+            bundle = jail.write_etc("ca.pem", certificates)
             options += bind(bundle, _BUNDLE)
             variables |= dict.fromkeys(CA_VARIABLES, _BUNDLE)
         if not (resolver := os.path.realpath("/etc/resolv.conf")).startswith("/etc/"):
@@ -86,8 +86,3 @@ async def _install(install: Install, jail: Jail, entry: Path) -> None:
         prefix.rename(entry)
     finally:
         await remove(jail.folder)
-
-
-def _system_certificates() -> bytes:
-    bundles = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem")
-    return next(filter(None, map(read_regular, bundles)), b"")

@@ -103,9 +103,9 @@ class Jail:
         else:
             argv += ["--unshare-user", "--uid", str(UID), "--gid", str(UID)]
         argv += ["--proc", "/proc", "--dev", "/dev"]
-        for name, place in (("home", HOME), ("tmp", "/tmp"), ("shm", "/dev/shm")):
+        for name, place in (("home", HOME), ("tmp", "/tmp"), ("tmp", "/var/tmp"), ("shm", "/dev/shm")):
             argv += bind(self.folder / name, place, "--bind")
-        argv += [*self.view.mounts, *bind(self.folder / "tmp", "/var/tmp", "--bind")]
+        argv += self.view.mounts
         for name in _ETC:
             place = f"/etc/{name}"
             if os.path.isfile(place) and not os.path.islink(place) and not (network and name == "hosts"):

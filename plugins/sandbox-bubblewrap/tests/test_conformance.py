@@ -1,11 +1,10 @@
-import shutil
-
 import pytest
+from isolation_marks import NEEDS_BWRAP
 
 from reeval_core.testing import SandboxSuite
 from reeval_sandbox_bubblewrap import bubblewrap
 
-pytestmark = [pytest.mark.engine, pytest.mark.skipif(not shutil.which("bwrap"), reason="bwrap is not installed")]
+pytestmark = [pytest.mark.slow, *NEEDS_BWRAP]
 
 
 class TestBubblewrap(SandboxSuite):

@@ -10,12 +10,7 @@ from collections.abc import Iterator
 from reeval_core.toolkit import read_entry, read_regular, remove_tree, scan_tree, write_entry
 from reeval_kit_isolation._helper import wire
 
-_SYSTEM_BUNDLES = (
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/etc/ssl/ca-bundle.pem",
-    "/etc/ssl/cert.pem",
-)
+_END = b"-----END CERTIFICATE-----\n"
 
 
 class Files:
@@ -40,12 +35,12 @@ class Files:
 
     def write_bundle(self, certificates: bytes) -> str:
         """Write a CA bundle with this machine's certificates and these, and return its path."""
-        sources = (os.environ.get("SSL_CERT_FILE", ""), *_SYSTEM_BUNDLES)
+        sources = (os.environ.get("SSL_CERT_FILE", ""), *wire.SYSTEM_BUNDLES)
         known = next(filter(None, map(read_regular, sources)), b"")
+        unique = dict.fromkeys((certificates + known.rstrip() + b"\n").split(_END)[:-1])
         parent = next((path for path in ("/tmp", "/dev/shm") if os.access(path, os.W_OK)), self.home)
         self._bundle_folder = f"{parent}/.reeval-{os.urandom(6).hex()}"
-        os.mkdir(self._bundle_folder)
-        write_entry(self._bundle_folder, "ca.pem", certificates + b"\n" + known)
+        write_entry(self._bundle_folder, "ca.pem", _END.join([*unique, b""]))
         return f"{self._bundle_folder}/ca.pem"
 
     def remove_bundle(self) -> None:
@@ -55,6 +50,8 @@ class Files:
 
     def write(self, files: list[tuple[bytes, bytes, str]], more: bool) -> None:
         """With `more`, the rest of the last file follows through `append`."""
+        if self._unfinished >= 0:  # Its write failed or was given up.
+            self.append(b"", False)
         for path, data, kind in files:
             root, rest = self._split(os.fsdecode(path))
             write_entry(root, rest, data, kind)
@@ -62,7 +59,8 @@ class Files:
             self._unfinished = os.open(f"{root}/{rest}", os.O_WRONLY | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK)
 
     def append(self, data: bytes, more: bool) -> None:
-        with open(self._unfinished, "ab", closefd=not more) as file:
+        fd, self._unfinished = self._unfinished, self._unfinished if more else -1
+        with open(fd, "ab", closefd=not more) as file:
             file.write(data)
 
     def _split(self, path: str) -> tuple[str, str]:

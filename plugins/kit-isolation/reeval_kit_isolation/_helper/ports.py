@@ -32,7 +32,8 @@ class Ports:
             try:
                 self._listeners[port] = [_listen(_socket.AF_INET, "127.0.0.1", port)]
             except OSError as error:
-                raise OSError(f"port {port}: {error.strerror}") from None
+                fix = "Use a port from 1024 up" if isinstance(error, PermissionError) else "Use another port"
+                raise OSError(f"port {port}: {error.strerror}. {fix} for the host's server.") from None
             with contextlib.suppress(OSError):  # There may be no IPv6.
                 self._listeners[port].append(_listen(_socket.AF_INET6, "::1", port))
 

@@ -30,5 +30,12 @@ ALIVE = 12
 WINDOW = 512 * 1024
 LARGEST_PAYLOAD = 256 * 1024
 FIRST_CONNECTION = 2**31
-MOST_CONNECTIONS = 256
+MOST_CONNECTIONS = 200  # Under the proxy's own limit, which also counts those that are closing.
 MISSING = 2**32 - 1  # In place of the length of a file that can't be read.
+
+SYSTEM_BUNDLES = (
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+)
