@@ -1,5 +1,7 @@
 """Small questions that the suites ask of a sandbox, in POSIX sh and coreutils."""
 
+import asyncio
+
 from reeval_core.protocols import Command, Reader, StartedSandbox
 
 
@@ -24,6 +26,13 @@ async def read_line(reader: Reader) -> str:
         assert len(byte) == 1, f"read(1) gave {byte!r} after {line!r}, where a line was due"
         line += byte
     return line[:-1].decode()
+
+
+async def once_written(box: StartedSandbox, path: str) -> str:
+    """Wait for a file to have content, and give that."""
+    while not (content := await box.read_file(path)):
+        await asyncio.sleep(0.02)
+    return content.decode()
 
 
 async def has_ended(box: StartedSandbox, pid: str) -> bool:

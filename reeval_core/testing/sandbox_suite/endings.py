@@ -7,7 +7,7 @@ import pytest
 
 from reeval_core.protocols import Command, StartedSandbox, finish
 from reeval_core.testing.checks import check, does_not_apply
-from reeval_core.testing.probes import has_ended, output, read_all, read_line
+from reeval_core.testing.probes import has_ended, once_written, output, read_all, read_line
 from reeval_core.testing.sandbox_suite.base import SandboxFixtures
 
 DETACH = "setsid env -i /bin/sh -c '{}' < /dev/null > /dev/null 2>&1 &"
@@ -72,9 +72,9 @@ class EndingChecks(SandboxFixtures):
     async def test_kill_ends_a_detached_descendant(self, box: StartedSandbox) -> None:
         await require_setsid(box)
         process = await box.spawn(Command(f"({DETACH.format('echo $$ > pid; exec sleep 300')}); sleep 300"))
-        await self.eventually(lambda: box.read_file("pid"), "the detached process to start")
+        detached = await once_written(box, "pid")
         await process.kill()
-        await self._expect_ended(box, await output(box, "cat pid"), "the detached process")
+        await self._expect_ended(box, detached, "the detached process")
 
     @check
     async def test_kill_after_the_exit_ends_what_was_left(self, box: StartedSandbox) -> None:
@@ -116,8 +116,7 @@ class EndingChecks(SandboxFixtures):
     @check
     async def test_cancelling_exec_ends_the_whole_tree(self, box: StartedSandbox) -> None:
         running = asyncio.ensure_future(box.exec("sleep 300 & echo $! > pid; wait"))
-        await self.eventually(lambda: box.read_file("pid"), "the command to start")
-        child = await output(box, "cat pid")
+        child = await once_written(box, "pid")
         running.cancel()
         with pytest.raises(asyncio.CancelledError):
             await running

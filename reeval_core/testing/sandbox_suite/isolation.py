@@ -72,8 +72,10 @@ class IsolationChecks(SandboxFixtures):
     async def test_what_the_agent_left_running_cannot_see_private_variables(self, discreet: StartedSandbox) -> None:
         value = secrets.token_hex(16)
         watch = "until [ -s pid ]; do sleep 0.02; done; cd /proc/$(cat pid) && cat environ cmdline"
-        await output(discreet, f"(({watch}) > seen; : > looked) > /dev/null 2>&1 &")
-        linger = "echo $$ > pid; for n in 1 2 3 4 5 6 7 8 9 10; do [ -e looked ] || sleep 0.1; done"
+        watcher = int(await output(discreet, f"(({watch}) > seen; : > looked) > /dev/null 2>&1 & echo $!"))
+        # The sandbox may end the watcher first, or keep it from looking.
+        over = f"[ -e looked ] || [ ! -d /proc/{watcher} ]"
+        linger = f"echo $$ > pid; for n in $(seq 100); do if {over}; then break; fi; sleep 0.05; done"
         await output(discreet, Command(linger, env={"KEY": value}, role="checks", private=True))
         leaked = value.encode() in (await discreet.read_file("seen") or b"")
         assert not leaked, "a process of the agent read a private command's variable in /proc"

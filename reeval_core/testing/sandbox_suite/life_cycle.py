@@ -15,7 +15,7 @@ import pytest
 from reeval_core.protocols import Capability, Command, InfraError, Layout, Sandbox, StartedSandbox
 from reeval_core.testing.checks import check, does_not_apply
 from reeval_core.testing.contexts import another_attempt, attempt_context
-from reeval_core.testing.probes import output, read_all
+from reeval_core.testing.probes import once_written, output, read_all
 from reeval_core.testing.sandbox_suite.base import SandboxFixtures, Start
 from reeval_core.testing.sandbox_suite.endings import DETACH, require_setsid
 
@@ -25,7 +25,6 @@ class Sleeper:
 
     def __init__(self) -> None:
         self._duration = f"300.{secrets.randbelow(10**15)}"
-        self.command = f"sleep {self._duration}"
 
     def pids(self) -> list[int]:
         found = []
@@ -35,8 +34,15 @@ class Sleeper:
                     found.append(int(path.name))
         return found
 
-    async def is_seen(self) -> bool:
-        return bool(self.pids())
+    async def start(self, box: StartedSandbox, script: str) -> None:
+        """Start it from where `{}` stands in a script, and see it running."""
+        await box.spawn(Command(script.format(f"echo yes > started; exec sleep {self._duration}")))
+        await once_written(box, "started")
+        for _ in range(100):
+            if self.pids():
+                return
+            await asyncio.sleep(0.05)
+        does_not_apply("the sandbox's processes can't be seen in this machine's /proc")
 
     async def is_gone(self) -> bool:
         return not self.pids()
@@ -49,14 +55,6 @@ class LifeCycleChecks(SandboxFixtures):
         for pid in sleeper.pids():  # What a faulty sandbox left.
             with contextlib.suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
-
-    async def _start_sleeper(self, box: StartedSandbox, sleeper: Sleeper, script: str) -> None:
-        await box.spawn(Command(script.format(f"echo yes > started; exec {sleeper.command}")))
-        await self.eventually(lambda: box.read_file("started"), "a process to start")
-        try:
-            await self.eventually(sleeper.is_seen, "it to show on the host")
-        except pytest.fail.Exception:
-            does_not_apply("the sandbox's processes can't be seen in this machine's /proc")
 
     def test_it_describes_itself(self, sandbox: Sandbox) -> None:
         assert isinstance(sandbox.id, str)
@@ -102,7 +100,7 @@ class LifeCycleChecks(SandboxFixtures):
     async def test_no_process_outlives_it(self, start: Start, sleeper: Sleeper) -> None:
         async with attempt_context() as attempt:
             async with start(attempt=attempt) as box:
-                await self._start_sleeper(box, sleeper, "trap '' TERM HUP; ({}) &")
+                await sleeper.start(box, "trap '' TERM HUP; ({}) &")
             await self.eventually(sleeper.is_gone, "a background process to end with its sandbox")
 
     @check
@@ -110,7 +108,7 @@ class LifeCycleChecks(SandboxFixtures):
         async with attempt_context() as attempt:
             async with start(attempt=attempt) as box:
                 await require_setsid(box)
-                await self._start_sleeper(box, sleeper, DETACH)
+                await sleeper.start(box, DETACH)
             await self.eventually(sleeper.is_gone, "a detached process to end with its sandbox")
 
     @check
@@ -120,7 +118,7 @@ class LifeCycleChecks(SandboxFixtures):
         async def cancelled() -> None:
             async with start(attempt=attempt) as box:
                 marks.append(await _leave_a_mark(box))
-                await self._start_sleeper(box, sleeper, "{}")
+                await sleeper.start(box, "{}")
                 task.cancel()
                 await asyncio.Event().wait()
 

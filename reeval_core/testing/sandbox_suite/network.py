@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
+from attrs import evolve
 
 from reeval_core.protocols import (
     Command,
@@ -205,12 +206,14 @@ class NetworkChecks(SandboxFixtures):
 
     @check
     async def test_a_key_is_sent_only_over_verified_tls(self, connect: Start, api: Server) -> None:
+        # With no port: an entry that names a private host and its port may be a plain HTTP service.
+        key = evolve(_key_for(api), hosts=("localhost",))
         with serving(_tls(_authority("untrusted"))) as impostor, serving() as plain:
-            keys = (_key_for(impostor), _key_for(plain))
-            async with connect(egress=_allow(impostor, plain), credentials=keys) as box:
-                for server, key in zip((impostor, plain), keys, strict=True):
+            async with connect(egress=_allow(api, impostor, plain), credentials=(key,)) as box:
+                for server in (api, impostor, plain):
                     await box.exec(_curl("--insecure", "--header", f"x-key: {key.placeholder}", server.url))
-                    assert key.value not in server.keys_seen()
+        assert api.keys_seen() == [key.value]
+        assert key.value not in impostor.keys_seen() + plain.keys_seen()
 
     @check
     async def test_a_key_is_scrubbed_from_replies(self, connect: Start, api: Server) -> None:
