@@ -1,11 +1,14 @@
 """Drives `opencode run`, and translates its JSON events."""
 
+import contextlib
 from typing import Any
 
-from reeval_core.protocols import ChangeKind, StdioServer
-from reeval_kit_agent import Record, StreamSession, Turn
+from reeval_core.protocols import ChangeKind, Command, InfraError, StdioServer
+from reeval_kit_agent import AgentHarness, Record, StreamSession, Turn
+from reeval_kit_models import ToolShape, ToolShapes
 
 _CONFIG_FILE = "~/.reeval/opencode.json"
+_PATCH = "*** Begin Patch\n*** Add File: {absolute_path}\n{added_lines}*** End Patch"
 
 # For each API: the provider whose catalogue has its models' limits, its SDK, and the path that the SDK leaves out.
 _PROVIDERS = {
@@ -16,9 +19,31 @@ _PROVIDERS = {
 }
 _CHANGES: dict[str, ChangeKind] = {"update": "modify", "delete": "delete"}
 
+# OpenCode downloads its plugin SDK into each of its folders, and leaves a .gitignore there. Where no plugin needs
+# the SDK, these stand in for both, and the script prints each file that it made.
+_STAND_INS = r"""
+cd "$1" 2>/dev/null || exit 0
+if [ ! -e .gitignore ]; then
+  printf '%s\n' node_modules package.json package-lock.json .gitignore >.gitignore
+  echo .gitignore
+fi
+for own in package.json package-lock.json plugin plugins tool tools; do [ ! -e $own ] || exit 0; done
+mkdir -p node_modules
+echo '{"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}' >package-lock.json
+echo package-lock.json
+"""
+
 
 class OpenCodeSession(StreamSession):
     mcp_spelling = "{server}_{tool}"
+
+    @classmethod
+    def tool_shapes(cls, harness: AgentHarness) -> ToolShapes | None:
+        """It gives the newer GPT models a patch tool in place of its other editing tools."""
+        tools, model = harness.agent.tools, harness.model or ""
+        if tools and "gpt-" in model and "oss" not in model and "gpt-4" not in model:
+            return ToolShapes(tools.shell, ToolShape("apply_patch", {"patchText": _PATCH}), tools.mcp)
+        return tools
 
     async def prepare(self) -> None:
         provider, sdk, path = _PROVIDERS[self.route.api]
@@ -47,6 +72,23 @@ class OpenCodeSession(StreamSession):
             "OPENCODE_DISABLE_MODELS_FETCH": "1",
             "OPENCODE_DISABLE_AUTOUPDATE": "1",
         }
+
+        await self._add_stand_ins("~/.config/opencode")
+
+    async def run(self, prompt: str, turn: Turn) -> None:
+        made = await self._add_stand_ins(".opencode")
+        try:
+            await super().run(prompt, turn)
+        finally:
+            if made:  # They would show in the diff of an arm with a workspace skill, and not in its baseline's.
+                with contextlib.suppress(InfraError):
+                    await self.sandbox.exec(f"cd .opencode && rm -f {' '.join(made)} && rmdir node_modules")
+
+    async def _add_stand_ins(self, folder: str) -> list[str]:
+        script = ('mkdir -p "$1"' if folder.startswith("~/") else "") + _STAND_INS
+        return (
+            await self.sandbox.exec(Command(["sh", "-c", script, "sh", self.sandbox.resolve(folder)]))
+        ).stdout.split()
 
     def _effort_options(self, effort: str) -> dict[str, Any]:
         """OpenCode ignores a variant that its catalogue doesn't list for the model, so spell it out."""

@@ -83,7 +83,7 @@ class AgentHarness(Harness):
         # Through any gateway, a model does best on its own provider's API; most others speak Chat Completions.
         best = direct.api if direct else "chat-completions"
         apis = tuple(sorted(agent.apis, key=lambda api: (api != best, api != "chat-completions")))
-        return ModelNeed(self.model, apis, direct, agent.maker_hosts, agent.tools)
+        return ModelNeed(self.model, apis, direct, agent.maker_hosts, agent.session.tool_shapes(self))
 
     def start(self, context: SessionContext) -> AbstractAsyncContextManager[Session]:
         return self.agent.session(self, context).opened()

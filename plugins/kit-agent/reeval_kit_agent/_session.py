@@ -23,7 +23,7 @@ from reeval_kit_agent._edits import Edits
 from reeval_kit_agent._mcp import McpNames, behind_launcher, probe
 from reeval_kit_agent._settings import write_settings
 from reeval_kit_agent._turn import Turn
-from reeval_kit_models import Meter, metered
+from reeval_kit_models import Meter, ToolShapes, metered
 
 # Some agents run commands in a login shell, where Debian's /etc/profile would drop the image's PATH.
 _KEEP_PATH = r"""
@@ -54,6 +54,11 @@ class AgentSession(Session):
         self._edits = Edits(context.sandbox)
         self._mcp_name = McpNames(self.mcp_spelling, {})
         self._meter: Meter | None = None
+
+    @classmethod
+    def tool_shapes(cls, harness: AgentHarness) -> ToolShapes | None:
+        """The agent's tools, for a stand-in model. Override it where they depend on the options."""
+        return harness.agent.tools
 
     @abstractmethod
     async def prepare(self) -> None:
