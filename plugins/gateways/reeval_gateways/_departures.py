@@ -17,14 +17,14 @@ _VARYING = re.compile(
             r"(?:/private)?(?:/var)?/(?:tmp|folders)/[^\s\"'`<>)]+",
             # Ids: UUIDs, hashes, those of calls and messages, and process ids
             r"\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b",
-            r"\b(?=[0-9a-f]{7})[0-9]*[a-f][0-9a-f]*\b|(?<=\[)\S+ (?:\(root-commit\) )?\d{7}(?=\])",
+            r"\b(?=[0-9a-f]{7})[0-9]*[a-f][0-9a-f]*\b|\b\d{7}\b",
             r"\b(?:toolu|call|msg|ses|req|resp)_[A-Za-z0-9]{8,}",
             r"\b(?i:pid|pgid|(?:chunk|session|process|agent|task) ?id)\b[\"']?[:= ]+[\"']?\w+",
             # Dates, times and lengths of time
             rf"\b{_WEEKDAY}\d{{4}}[-/]\d\d[-/]\d\d(?:T[\d:.-]+(?:Z|\+[\d:]+)?)?",
-            rf"\b{_WEEKDAY}(?:\d\d? {_MONTH}|{_MONTH} +\d\d?\b(?:st|nd|rd|th)?)(?:,? +\d{{4}})?",
+            rf"\b{_WEEKDAY}(?:\d\d? {_MONTH},? \d{{4}}|{_MONTH} +\d\d?(?:st|nd|rd|th)?\b(?:,? +\d{{4}})?)",
             rf"\b{_MONTH} \d{{4}}\b|\b\d\d?/\d\d?/\d{{4}}\b",
-            r"\b\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?(?: ?(?:[A-Z]{3,4}\b|[+-]\d\d:?\d\d))?",
+            r"\b\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?(?: ?(?:[A-Z]{3,4}\b|[+-]\d\d:?\d\d))?(?: 20\d\d\b)?",
             r"\b(?:1[6-9]|2[0-2])\d{8}(?:\d{3})?(?:\.\d+)?\b",
             r"\b(?:\d+m ?)?\d+(?:\.\d+)? ?(?:[nµum]?s|secs?|seconds?|milliseconds?)\b",
             r"\b(?i:duration|elapsed)\w*[\"']?[:= ]+[\d.]+",

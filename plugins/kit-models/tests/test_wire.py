@@ -44,6 +44,16 @@ def test_every_api_reads_as_the_same_conversation(api):
     assert said.prompt == "Two."
 
 
+def test_gemini_fields_may_be_in_snake_case_and_lists_may_be_one_object():
+    body = {
+        "system_instruction": {"parts": {"text": "S"}},
+        "contents": {"parts": {"text": "P"}},
+        "tools": {"function_declarations": [{"name": "sh"}]},
+    }
+    said = read_call(evolve(request_for(route("gemini"), []), body=json.dumps(body).encode())).conversation
+    assert (said.system, said.prompt, said.tools) == ("S", "P", ("sh",))
+
+
 def test_a_compressed_request_is_read():
     plain = request_for(route("responses"), HISTORY)
     packed = evolve(plain, headers=(("content-encoding", "gzip"),), body=gzip.compress(plain.body))

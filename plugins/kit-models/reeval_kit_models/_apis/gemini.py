@@ -1,12 +1,14 @@
 """Google's Gemini API."""
 
+import re
 from collections.abc import Iterator
+from typing import Any
 from urllib.parse import quote, unquote
 
 from reeval_core.protocols import HttpRequest, Usage
 from reeval_kit_models._apis.base import Api, event_stream, joined, post, read_error
 from reeval_kit_models._conversation import Answer, Conversation, Message, ProviderError, Question, Reply, ToolCall
-from reeval_kit_models._json import Object, count, mapping, objects, strings, text
+from reeval_kit_models._json import Object, count, dig, mapping, objects, strings, text
 
 _STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 429: "RESOURCE_EXHAUSTED"}
 
@@ -18,14 +20,14 @@ class Gemini(Api):
 
     def read_request(self, body: Object, path: str) -> Conversation:
         model, _, method = unquote(path).partition("/models/")[2].rpartition(":")
-        functions = [function for tool in objects(body, "tools") for function in objects(tool, "functionDeclarations")]
+        functions = [function for tool in _each(body, "tools") for function in _each(tool, "functionDeclarations")]
         return Conversation(
             model=model,
-            system=_words(objects(body, "systemInstruction", "parts")),
-            messages=joined(message for item in objects(body, "contents") for message in _messages(item)),
+            system=_words(_each(_field(body, "systemInstruction"), "parts")),
+            messages=joined(message for item in _each(body, "contents") for message in _messages(item)),
             tools=tuple(text(function, "name") for function in functions),
             stream=method == "streamGenerateContent",
-            structured=text(body, "generationConfig", "responseMimeType") == "application/json",
+            structured=_field(_field(body, "generationConfig"), "responseMimeType") == "application/json",
         )
 
     def read_event(self, event: Object, reply: Reply) -> None:
@@ -80,18 +82,29 @@ class Gemini(Api):
         return {"error": {"code": error.status, "message": error.message, "status": status}}
 
 
+def _field(holder: Any, name: str) -> Any:
+    """A request may spell any field in snake_case."""
+    return dig(holder, name) or dig(holder, re.sub("[A-Z]", lambda found: f"_{found[0].lower()}", name))
+
+
+def _each(holder: Any, name: str) -> list[Object]:
+    """A request may give one object in place of a list."""
+    found = _field(holder, name)
+    return [found] if isinstance(found, dict) else objects(found)
+
+
 def _words(parts: list[Object], between: str = "\n") -> str:
     return between.join(text(part, "text") for part in parts if "text" in part and not part.get("thought"))
 
 
 def _messages(item: Object) -> Iterator[Message]:
-    parts = objects(item, "parts")
+    parts = _each(item, "parts")
     if item.get("role") == "model":
-        found = filter(None, (mapping(part, "functionCall") for part in parts))
+        found = (call for part in parts for call in _each(part, "functionCall"))
         calls = tuple(ToolCall(text(call, "name"), mapping(call, "args"), text(call, "id")) for call in found)
         yield Message("assistant", _words(parts, ""), calls)
         return
-    results = [part["functionResponse"] for part in parts if "functionResponse" in part]
+    results = [result for part in parts for result in _each(part, "functionResponse")]
     yield from (Message("tool", "\n".join(strings(mapping(result, "response")))) for result in results)
     if (words := _words(parts)) or not results:
         yield Message("user", words)
