@@ -72,7 +72,7 @@ def sections(summary: Summary) -> Iterator[Block]:
         parts = [words.some(dict.fromkeys(attempt.eval for attempt in group), 2)] if several_evals else []
         if any(arms):
             parts.append(
-                words.some((f"{count:,} in {name}" if len(arms) > 1 else name for name, count in arms.items()))
+                words.some((f"{count:,} in {name}" if len(arms) > 1 else name for name, count in arms.most_common()))
             )
         if cases := dict.fromkeys(attempt.case for attempt in group if attempt.case is not None):
             parts.append(f"{'cases' if len(cases) > 1 else 'case'} {words.some(cases, 3)}")

@@ -4,9 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from reeval_core.reporting import comparison_report, failures, words
-from reeval_core.reporting.blocks import Block, Cell, Gap, Heading, Line, Table
+from reeval_core.reporting.blocks import Block, Cell, Gap, Heading, Line, Table, Tone
 from reeval_core.stats import CellSummary, Counts, Summary
 from reeval_core.toolkit import plural
+
+RESULTS: dict[int, tuple[str, Tone]] = {0: ("Passed", "good"), 1: ("Failed", "bad"), 3: ("Inconclusive", "warning")}
+"""Each exit status in a word."""
 
 _MOST_ANSWERS = 6
 _MOST_COMPARISONS = 30
@@ -173,8 +176,7 @@ def _ending(summary: Summary) -> Iterator[Line]:
     elif summary.counts.infra_errors and not manifest.regrade_of:
         yield Line("To retry the infra errors:", "warning", resume)
     spent = [plural(summary.spend.tokens, "token") if summary.spend.tokens else "", words.cost(summary.spend)]
-    status = {0: "Passed", 1: "Failed", 3: "Inconclusive"}[summary.exit_code]
+    result, tone = RESULTS[summary.exit_code]
     yield Line(
-        f"{status}. Run {manifest.id}: {'; '.join(filter(None, [words.outcomes(summary.counts), *spent]))}.",
-        "good" if summary.exit_code == 0 else "bad" if summary.exit_code == 1 else "warning",
+        f"{result}. Run {manifest.id}: {'; '.join(filter(None, [words.outcomes(summary.counts), *spent]))}.", tone
     )

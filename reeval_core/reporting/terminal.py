@@ -1,11 +1,13 @@
 """Writes a report as aligned text, in colour on a terminal."""
 
+import io
 import os
 import shutil
 import sys
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Iterator
+from typing import TextIO
 
 import click
 
@@ -21,14 +23,23 @@ _NARROWEST_NAME = 24
 def print_blocks(blocks: Iterable[Block]) -> None:
     """Print to stdout. Only a terminal has its lines wrapped, so that a log can be searched."""
     width = max(40, shutil.get_terminal_size().columns) if sys.stdout.isatty() else None
-    click.echo("\n".join(lines(blocks, width)), color=False if os.environ.get("NO_COLOR") else None)
+    click.echo("\n".join(_lines(blocks, width)), color=False if os.environ.get("NO_COLOR") else None)
 
 
-def lines(blocks: Iterable[Block], width: int | None) -> Iterator[str]:
+def utf8_stdout() -> TextIO:
+    """Standard output for a file's format, which is UTF-8 whatever the console's encoding."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    return sys.stdout
+
+
+def _lines(blocks: Iterable[Block], width: int | None) -> Iterator[str]:
     indent, gap, started = "", False, False
     for block in blocks:
         if isinstance(block, Gap):
             indent, gap = "" if block.outdent else indent, True
+            continue
+        if isinstance(block, Table) and not block.rows:
             continue
         if started and (gap or isinstance(block, Heading)):
             yield ""

@@ -1,6 +1,7 @@
 """What a number of attempts can show, and how many it takes to show a lift."""
 
 import bisect
+import functools
 import math
 
 from reeval_core.stats import anytime
@@ -22,9 +23,13 @@ def power(base_rate: float, rate: float, cases: int, runs: int, level: float = L
     passes = runs * (base_rate + rate)
     variance = runs * (base_rate * (1 - base_rate) + rate * (1 - rate))
     shuffled = max(0.0, passes * (2 * runs - passes) - variance) / (2 * runs - 1)
-    z = boundary(lambda z: 2 * normal_cdf(-z) > level, 0.0, 40.0)
-    margin = cases * runs * abs(rate - base_rate) - 1 - z * math.sqrt(cases * shuffled)
+    margin = cases * runs * abs(rate - base_rate) - 1 - _critical_z(level) * math.sqrt(cases * shuffled)
     return normal_cdf(margin / math.sqrt(cases * variance)) if variance else float(abs(rate - base_rate) == 1)
+
+
+@functools.cache
+def _critical_z(level: float) -> float:
+    return boundary(lambda z: 2 * normal_cdf(-z) > level, 0.0, 40.0)
 
 
 def sequential_power(base_rate: float, rate: float, pairs: int, variants: int = 1) -> float:
@@ -47,6 +52,7 @@ def _step(chances: list[float], up: float) -> list[float]:
     return [stay * (1 - up) + rise * up for stay, rise in zip([*chances, 0.0], [0.0, *chances], strict=True)]
 
 
+@functools.cache
 def detectable_lift(cases: int, runs: int, variants: int = 1, *, until_decided: bool = False) -> float | None:
     """The smallest lift that gets a verdict 4 times in 5, with rates around 50%, where that is hardest.
 

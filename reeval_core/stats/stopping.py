@@ -89,7 +89,7 @@ class StoppingRule:
     """
 
     def __init__(self, manifest: Manifest):
-        self.races: dict[CellName, Race] = {}
+        self._races: dict[CellName, Race] = {}
         self._entered: dict[str, list[CellName]] = {}
         self._outcomes: dict[str, Outcome] = {}
         self._doubtful: set[str] = set()
@@ -103,22 +103,26 @@ class StoppingRule:
                 own_ids = planned_ids(variant, place.keys())
                 pairs = [(id, base_ids[key]) for key, id in own_ids.items() if key in base_ids]
                 pairs.sort(key=lambda pair: max(place[pair[0]], place[pair[1]]))
-                self.races[name_of(variant)] = Race(pairs, len(variants), variant.min_lift)
+                self._races[name_of(variant)] = Race(pairs, len(variants), variant.min_lift)
                 for id in (*own_ids.values(), *base_ids.values()):
                     self._entered.setdefault(id, []).append(name_of(variant))
 
     def add(self, result: AttemptResult) -> None:
-        again = result.id in self._outcomes
-        self._outcomes[result.id] = result.outcome
+        if self._outcomes.pop(result.id, None):  # A retry may change a pair that has been read.
+            for name in self._entered.get(result.id, ()):
+                race = self._races[name]
+                self._races[name] = Race(race.pairs, race.variants, race.min_lift)
+        if not result.interrupted:
+            self._outcomes[result.id] = result.outcome
         if hides_outcome(result):
             self._doubtful.add(result.id)
-        for name in self._entered.get(result.id, ()):
-            race = self.races[name]
-            if again:
-                race = self.races[name] = Race(race.pairs, race.variants, race.min_lift)
-            race.advance(self._outcomes, self._doubtful)
 
     def wanted(self, attempt_id: str) -> bool:
         """False once every comparison that this attempt is part of has stopped."""
         names = self._entered.get(attempt_id)
-        return not names or not all(self.races[name].stopped for name in names)
+        return not names or not all(self.race(name).stopped for name in names)
+
+    def race(self, name: CellName) -> Race:
+        """Where the variant with this eval and key stands."""
+        self._races[name].advance(self._outcomes, self._doubtful)
+        return self._races[name]

@@ -8,7 +8,7 @@ from attrs import Factory, evolve, field, frozen
 from reeval_core.protocols import AttemptResult
 from reeval_core.records import CellInfo, Record
 from reeval_core.stats import anytime
-from reeval_core.stats.arms import Arm, CellName, attempts_by_cell, families, is_counted, name_of, tally
+from reeval_core.stats.arms import Arm, attempts_by_cell, families, is_counted, name_of, tally
 from reeval_core.stats.counts import Counts, NoteSummary, Share, Spend, check_rates, note_summaries, pass_at_k
 from reeval_core.stats.effort import EffortChange, Measure, effort_changes, medians
 from reeval_core.stats.intervals import Interval, wilson
@@ -122,11 +122,15 @@ def summarize(record: Record) -> Summary:
     comparisons = []
     for baseline, variants in families(manifest.cells).items():
         names = [name_of(variant) for variant in variants]
-        for name, lift in zip(names, _lifts(baseline, names, arms, rule), strict=True):
+        if manifest.stopping == "until-decided":
+            lifts = [sequential_lift(rule.race(name), arms[baseline], arms[name]) for name in names]
+        else:
+            lifts = fixed_lifts(arms[baseline], [arms[name] for name in names])
+        for name, lift in zip(names, lifts, strict=True):
             changes = effort_changes(attempts[name], attempts[baseline])
             cells[name] = evolve(cells[name], lift=lift, effort_changes=changes)
         comparisons.append(Comparison(cells[baseline], tuple(cells[name] for name in names)))
-    finished = {attempt.id for attempt in record.attempts}
+    finished = {attempt.id for attempt in record.attempts if not attempt.interrupted}
     return Summary(
         record,
         tuple(cells.values()),
@@ -135,14 +139,6 @@ def summarize(record: Record) -> Summary:
         sum(id not in finished and rule.wanted(id) for id in manifest.order),
         Spend.of((*earlier, *record.attempts)),
     )
-
-
-def _lifts(
-    baseline: CellName, variants: Sequence[CellName], arms: Mapping[CellName, Arm], rule: StoppingRule
-) -> list[Lift | None]:
-    if rule.races:
-        return [sequential_lift(rule.races[name], arms[baseline], arms[name]) for name in variants]
-    return fixed_lifts(arms[baseline], [arms[name] for name in variants])
 
 
 def _cell(info: CellInfo, attempts: Sequence[AttemptResult], arm: Arm, record: Record) -> CellSummary:
