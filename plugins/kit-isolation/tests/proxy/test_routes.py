@@ -165,3 +165,12 @@ def test_a_failure_on_the_host_is_a_502(rig):
     for url, cause in [(f"http://localhost:{server.port}/", "gave no reply"), ("ftp://localhost/", "a bad address")]:
         status, body = ask_from_the_host(rig, url, f"localhost:{server.port}")
         assert (status, cause in body["error"]["message"]) == (502, True)
+
+
+def test_the_systems_own_lookup_is_judged_too(rig):
+    # No parser of ours takes `127.1` for an address. The system does, without asking a name server.
+    server = rig.server(tls=False)
+    url = f"http://127.1:{server.port}/"
+    status, body = ask_from_the_host(rig, url, "model.test")
+    assert (status, "its address is not public" in body["error"]["message"], server.requests) == (502, True, [])
+    assert ask_from_the_host(rig, url, f"127.1:{server.port}")[0] == 200
