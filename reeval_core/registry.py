@@ -20,6 +20,12 @@ def _installed() -> EntryPoints:
     return EntryPoints(e for e in importlib_metadata.entry_points() if e.group.startswith("reeval."))
 
 
+def versions() -> dict[str, str]:
+    """The version of the core and of each distribution that has a plugin."""
+    distributions = {id(entry.dist): entry.dist for entry in _installed() if entry.dist}
+    return dict(sorted((about["Name"], about["Version"]) for d in distributions.values() if (about := d.metadata)))
+
+
 def distribution_of(entry: EntryPoint) -> str:
     return f"{entry.dist.name} {entry.dist.version}" if entry.dist else entry.module
 

@@ -15,6 +15,7 @@ from reeval_core.protocols.events import (
     Usage,
     mcp_tool_name,
 )
+from reeval_core.protocols.executor import Executor, ExecutorContext, Finished, Workers
 from reeval_core.protocols.files import UNTRACKED, File, FileKind, Stamp, sandbox_path
 from reeval_core.protocols.gateway import Gateway, ModelNeed, Offer, RouteContext, new_placeholder
 from reeval_core.protocols.harness import (
@@ -86,9 +87,12 @@ __all__ = [
     "Evidence",
     "ExecResult",
     "ExecStep",
+    "Executor",
+    "ExecutorContext",
     "File",
     "FileEditEvent",
     "FileKind",
+    "Finished",
     "Forward",
     "Gateway",
     "Grade",
@@ -136,6 +140,7 @@ __all__ = [
     "TurnStatus",
     "Usage",
     "UsageError",
+    "Workers",
     "WriteStep",
     "finish",
     "mcp_tool_name",

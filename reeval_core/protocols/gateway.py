@@ -80,7 +80,7 @@ async def _plain_route(gateway: str, context: RouteContext) -> AsyncIterator[Rou
     offer, key = context.offer, None
     if context.key:
         name, value = context.key
-        key = Credential(name, new_placeholder(offer.key_prefix), value, offer.hosts)
+        key = Credential(name, new_placeholder(offer.key_prefix), value, offer.hosts, offer.url.startswith("http:"))
     yield Route(gateway, offer.api, offer.url, offer.model, offer.hosts, key)
 
 

@@ -23,12 +23,16 @@ class Egress:
 
 @frozen
 class Credential:
-    """A brokered secret. The sandbox holds `placeholder`; only requests to `hosts` get `value` for it."""
+    """A brokered secret. The sandbox holds `placeholder`; only requests to `hosts` get `value` for it.
+
+    It goes over verified TLS only, unless the user gave its server an `http://` address: `plain_http`.
+    """
 
     name: str
     placeholder: str
     value: str = field(repr=False)
     hosts: tuple[str, ...]
+    plain_http: bool = False
 
 
 @frozen

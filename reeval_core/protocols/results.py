@@ -83,7 +83,8 @@ class AttemptResult:
     `turns` is empty if the agent never began. `usage` is the agent's, and is `metered` if it was read
     from the traffic. `treatment` says of `rules`, `skill <name>` and `mcp <name>` whether it was seen to
     arrive, and `used` lists the skills opened and servers called, under the same names. `kept` says how
-    to enter a sandbox that was left in place.
+    to enter a sandbox that was left in place. An attempt that the run's end cut short is `skipped` and
+    `interrupted`; a resume tries it again.
     """
 
     id: str
@@ -109,3 +110,4 @@ class AttemptResult:
     warnings: tuple[str, ...] = ()
     skip_reason: str | None = None
     kept: str | None = None
+    interrupted: bool = False

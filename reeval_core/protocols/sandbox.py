@@ -87,7 +87,8 @@ class StartedSandbox(Protocol):
         for file in files:
             path = shlex.quote(self.resolve(file.path))
             if file.kind == "folder":
-                await _must(self, f"mkdir -p {path}")
+                await self.write_file(f"{file.path}/.reeval-folder", b"")  # mkdir would follow a link.
+                await _must(self, f"rm {path}/.reeval-folder")
                 continue
             await self.write_file(file.path, file.data, executable=file.kind == "executable")
             if file.kind == "link":

@@ -55,3 +55,8 @@ def find_run(root: Path, name: str = "latest") -> Path:
         cause = f"{len(found)} runs' ids start" if found else "no run's id starts"
         raise UsageError(f"{cause} with {name!r}. `reeval history` lists the runs.")
     return found[0]
+
+
+def verify_dir(root: Path) -> Path:
+    """Where `reeval verify` records its attempts, apart from the runs that `latest` counts."""
+    return root / ".reeval" / "verify"

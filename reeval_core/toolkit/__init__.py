@@ -4,11 +4,15 @@ from reeval_core.toolkit.arguments import check_range, checked, did_you_mean, go
 from reeval_core.toolkit.diffs import count_changed_lines
 from reeval_core.toolkit.durations import Duration, format_duration, seconds
 from reeval_core.toolkit.json_data import from_data, to_data
+from reeval_core.toolkit.log import debug
+from reeval_core.toolkit.mcp import call_stdio_server
 from reeval_core.toolkit.owners import abandoned_folders, owned_folder, owner, owner_is_gone
 from reeval_core.toolkit.paths import HostPath, host_path, named_in
 from reeval_core.toolkit.processes import HOST_VARIABLES, HostProcesses, host_variables
 from reeval_core.toolkit.reaper import end_leftovers
+from reeval_core.toolkit.skill_file import SkillFile, read_skill
 from reeval_core.toolkit.text import decode_text, plural, printable, read_bytes, read_text, shorten
+from reeval_core.toolkit.threads import in_thread, offload
 from reeval_core.toolkit.trees import read_entry, read_regular, remove_tree, scan_tree, write_entry
 from reeval_core.toolkit.yaml_data import parse_yaml
 
@@ -17,10 +21,13 @@ __all__ = [
     "Duration",
     "HostPath",
     "HostProcesses",
+    "SkillFile",
     "abandoned_folders",
+    "call_stdio_server",
     "check_range",
     "checked",
     "count_changed_lines",
+    "debug",
     "decode_text",
     "did_you_mean",
     "end_leftovers",
@@ -29,7 +36,9 @@ __all__ = [
     "got",
     "host_path",
     "host_variables",
+    "in_thread",
     "named_in",
+    "offload",
     "owned_folder",
     "owner",
     "owner_is_gone",
@@ -39,6 +48,7 @@ __all__ = [
     "read_bytes",
     "read_entry",
     "read_regular",
+    "read_skill",
     "read_text",
     "remove_tree",
     "scan_tree",

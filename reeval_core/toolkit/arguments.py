@@ -30,6 +30,8 @@ _WORDS: dict[object, str] = {
     **dict.fromkeys((dict, abc.Mapping), "a mapping"),
 }
 
+_MOST_CHOICES = 24
+
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 80
 
@@ -44,7 +46,8 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     known = sorted(choices)
     if near := difflib.get_close_matches(word.lower(), known, n=1):
         return f"Did you mean {near[0]!r}?"
-    return f"Choose from: {', '.join(known)}." if known else "There are none."
+    more = f" and {len(known) - _MOST_CHOICES:,} more" if len(known) > _MOST_CHOICES else ""
+    return f"Choose from: {', '.join(known[:_MOST_CHOICES])}{more}." if known else "There are none."
 
 
 def check_range(name: str, value: float | None, low: float, high: float = math.inf) -> None:
@@ -55,8 +58,11 @@ def check_range(name: str, value: float | None, low: float, high: float = math.i
 
 
 def checked(helper: Callable[P, T]) -> Callable[P, T]:
-    """Make a function raise `UsageError` for an unknown, missing or wrongly typed argument."""
-    name = helper.__qualname__.removesuffix(".__init__")
+    """Make a function or class raise `UsageError` for an unknown, missing or wrongly typed argument."""
+    if isinstance(helper, type):
+        helper.__init__ = checked(helper.__init__)  # type: ignore[misc]
+        return helper
+    name = helper.__qualname__.removesuffix(".__init__").replace("EvalContext.", "c.")
 
     @functools.wraps(helper)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -67,7 +73,8 @@ def checked(helper: Callable[P, T]) -> Callable[P, T]:
 
 
 @functools.cache
-def _signature(helper: Callable[..., object]) -> tuple[inspect.Signature, Mapping[str, Any]]:
+def signature_of(helper: Callable[..., object]) -> tuple[inspect.Signature, Mapping[str, Any]]:
+    """Its signature, and the type of each parameter that has one."""
     try:
         hints = typing.get_type_hints(helper.__init__ if isinstance(helper, type) else helper)  # type: ignore[misc]
     except (NameError, TypeError):
@@ -79,7 +86,7 @@ def check_arguments(
     helper: Callable[..., object], name: str, args: tuple[object, ...], kwargs: Mapping[str, object]
 ) -> None:
     """Raise `UsageError` unless `helper` can be called this way."""
-    signature, hints = _signature(helper)
+    signature, hints = signature_of(helper)
     parameters = signature.parameters
     if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
         options = [key for key, p in parameters.items() if key != "self" and p.kind is not p.VAR_POSITIONAL]
@@ -95,7 +102,7 @@ def check_arguments(
         if kind is not inspect.Parameter.VAR_KEYWORD:
             for item in value if kind is inspect.Parameter.VAR_POSITIONAL else [value]:
                 if not _fits(item, hint := hints.get(key, Any)):
-                    raise UsageError(f"{name}({key}=...) takes {_describe(hint)} {got(item)}")
+                    raise UsageError(f"{name}({key}=...) takes {_describe(hint)} {got(item)}{_advice(item, hint)}")
 
 
 def _fits(value: object, hint: Any) -> bool:
@@ -109,8 +116,8 @@ def _fits(value: object, hint: Any) -> bool:
         return True
     if base in (int, float):
         return isinstance(value, int | base) and not isinstance(value, bool)
-    if base.__module__ != "os" and getattr(base, "_is_protocol", False):
-        return all(hasattr(value, member) for member in vars(base) if not member.startswith("_"))
+    if getattr(base, "_is_protocol", False):
+        return not isinstance(value, type) and not _lacking(value, base)
     if isinstance(value, Mapping) and base in (dict, abc.Mapping):
         return not parts or all(_fits(k, parts[0]) and _fits(v, parts[1]) for k, v in value.items())
     if base in (list, tuple, abc.Sequence):
@@ -119,6 +126,21 @@ def _fits(value: object, hint: Any) -> bool:
         uniform = len(parts) == 1 or Ellipsis in parts
         return not uniform or all(_fits(item, parts[0]) for item in value)
     return isinstance(value, base)
+
+
+def _lacking(value: object, protocol: type) -> list[str]:
+    members = {*vars(protocol), *inspect.get_annotations(protocol)}
+    return sorted(member for member in members if not member.startswith("_") and not hasattr(value, member))
+
+
+def _advice(value: object, hint: Any) -> str:
+    protocols = [part for part in (hint, *typing.get_args(hint)) if getattr(part, "_is_protocol", False)]
+    if protocols and (inspect.isfunction(value) or isinstance(value, type)):
+        return f". Call it: {value.__name__}()."
+    if protocols and any(hasattr(value, method) for method in ("start", "grade", "offer")):
+        name, lacking = protocols[0].__name__, ", ".join(_lacking(value, protocols[0]))
+        return f", which lacks {lacking}. Subclassing reeval_core.protocols.{name} supplies the defaults."
+    return ""
 
 
 def _describe(hint: Any) -> str:

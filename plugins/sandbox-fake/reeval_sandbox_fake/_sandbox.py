@@ -1,6 +1,5 @@
 """The fake sandbox: each attempt's folder, and the commands and files in it."""
 
-import asyncio
 import contextlib
 import functools
 import os
@@ -34,6 +33,8 @@ from reeval_core.toolkit import (
     checked,
     host_path,
     host_variables,
+    in_thread,
+    offload,
     owned_folder,
     read_entry,
     read_regular,
@@ -47,9 +48,7 @@ T = TypeVar("T")
 
 PREFIX = "reeval-sandbox"
 
-# Handing work to a thread costs more than doing this much of it on the event loop.
 _FEW_FILES = 100
-_FEW_BYTES = 1024 * 1024
 
 
 @checked
@@ -139,7 +138,7 @@ class _Started(StartedSandbox):
             return None
         if not Path(target).is_relative_to(self.home):
             return None
-        return await _here_or_threaded(size, lambda: read_regular(target, limit))
+        return await offload(lambda: read_regular(target, limit), [size])
 
     async def write_file(self, path: str, data: bytes, *, executable: bool = False) -> None:
         await self.write_files([File(path, data, "executable" if executable else "file")])
@@ -153,15 +152,15 @@ class _Started(StartedSandbox):
                 write_entry(self.home, below_home, file.data, file.kind)
 
         with _as_infra_error("write a file"):
-            await _here_or_threaded(_weight([len(file.data) for file in files]), write)
+            await offload(write, (len(file.data) for file in files))
 
     async def scan(self) -> Mapping[str, Stamp]:
         return await _small_or_threaded(functools.partial(scan_tree, self.workspace, UNTRACKED))
 
     async def read_scanned(self, files: Mapping[str, Stamp], limit: int) -> Sequence[bytes | None]:
-        return await _here_or_threaded(
-            _weight([stamp[1] for stamp in files.values()]),
+        return await offload(
             lambda: [read_entry(f"{self.workspace}/{path}", limit) for path in files],
+            (stamp[1] for stamp in files.values()),
         )
 
     async def keep(self) -> str:
@@ -169,29 +168,11 @@ class _Started(StartedSandbox):
         return f"cd {shlex.quote(self.workspace)}"
 
 
-def _weight(sizes: Sequence[int]) -> int:
-    return sum(sizes) + len(sizes) * _FEW_BYTES // _FEW_FILES
-
-
-async def _here_or_threaded(weight: int, work: Callable[[], T]) -> T:
-    return work() if weight <= _FEW_BYTES else await _threaded(work)
-
-
 async def _small_or_threaded(work: Callable[[int | None], T]) -> T:
     try:
         return work(_FEW_FILES)
     except OverflowError:
-        return await _threaded(lambda: work(None))
-
-
-async def _threaded(work: Callable[[], T]) -> T:
-    """A thread can't be cancelled, so wait for it: it must not write into a folder being removed."""
-    running = asyncio.get_running_loop().run_in_executor(None, work)
-    try:
-        return await asyncio.shield(running)
-    except asyncio.CancelledError:
-        await asyncio.gather(running, return_exceptions=True)
-        raise
+        return await in_thread(lambda: work(None))
 
 
 @contextlib.contextmanager

@@ -1,0 +1,116 @@
+"""The options that a config, a profile, a group and an eval share, and those that only a config has."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from attrs import Factory, frozen
+
+from reeval_core.authoring.environment import Environment
+from reeval_core.authoring.hosts import Policy, read_policy
+from reeval_core.errors import UsageError
+from reeval_core.protocols import Executor, Gateway, Harness, Judge
+from reeval_core.toolkit import Duration, check_range, checked, seconds
+from reeval_core.toolkit.arguments import check_arguments
+
+
+@frozen
+class Comparison:
+    arms: tuple[Environment | Harness, ...]
+    min_lift: float | None = None
+
+
+@checked
+def compare(
+    baseline: Environment | Harness, *variants: Environment | Harness, min_lift: float | None = None
+) -> Comparison:
+    """Measure each variant against the baseline. The arms are all environments, or all harnesses.
+
+    With `min_lift`, a fraction, a variant fails unless its lift is shown to be at least that.
+    """
+    arms = (baseline, *variants)
+    if not variants:
+        raise UsageError("compare() takes a baseline and at least one variant, as in compare(plain, with_skill).")
+    if len({isinstance(arm, Environment) for arm in arms}) > 1:
+        raise UsageError("compare() takes environments or harnesses, not both. Give the other as an option.")
+    check_range("compare(min_lift=...), a fraction,", min_lift, -1, 1)
+    return Comparison(arms, min_lift)
+
+
+@checked
+@frozen(kw_only=True)
+class Budget:
+    """What one `reeval run` may spend before it stops."""
+
+    usd: float | None = None
+    tokens: int | None = None
+    attempts: int | None = None
+    duration: Duration | None = None
+
+    def __attrs_post_init__(self) -> None:
+        check_range("Budget(usd=...)", self.usd, 0)
+        check_range("Budget(tokens=...)", self.tokens, 0)
+        check_range("Budget(attempts=...)", self.attempts, 0)
+        if self.duration is not None:
+            seconds(self.duration, "Budget(duration=...)")
+
+
+@frozen(kw_only=True)
+class Options:
+    """`None` leaves an option to the level below."""
+
+    harness: Harness | Sequence[Harness] | None = None
+    environment: Environment | None = None
+    compare: Comparison | None = None
+    runs: int | None = None
+    timeout: Duration | None = None
+    setup_timeout: Duration | None = None
+    gate: float | None = None
+    egress: Policy | None = None
+    judge: Judge | Mapping[str, Judge] | None = None
+    tags: str | Sequence[str] = ()
+    skip: bool | str | None = None
+
+    def __attrs_post_init__(self) -> None:
+        check_range("runs", self.runs, 1)
+        check_range("gate, a pass rate,", self.gate, 0, 1)
+        for name in ("timeout", "setup_timeout"):
+            if (duration := getattr(self, name)) is not None:
+                seconds(duration, name)
+        if self.egress is not None:
+            read_policy(self.egress)
+        if isinstance(self.harness, Sequence) and not self.harness:
+            raise UsageError("harness is an empty list. Give at least one.")
+        if isinstance(self.judge, Mapping):
+            if list(self.judge) != ["model"]:
+                raise UsageError(f"judge takes a judge, or a mapping whose one key is 'model' (got {list(self.judge)})")
+            object.__setattr__(self, "judge", self.judge["model"])
+        object.__setattr__(self, "tags", (self.tags,) if isinstance(self.tags, str) else tuple(self.tags))
+
+
+@checked
+@frozen(kw_only=True)
+class Config(Options):
+    """A project's defaults. Each of `profiles` is a `Config`, or a mapping of its options, that overrides them."""
+
+    gateway: Gateway | str | Sequence[Gateway | str] | None = None
+    concurrency: int | None = None
+    budget: Budget | None = None
+    executor: Executor | str | None = None
+    profiles: Mapping[str, Mapping[str, Any] | Options] = Factory(dict)
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        check_range("concurrency", self.concurrency, 1)
+        object.__setattr__(self, "profiles", {name: _profile(name, given) for name, given in self.profiles.items()})
+
+
+def _profile(name: str, given: Mapping[str, Any] | Options) -> Config:
+    try:
+        if isinstance(given, Mapping):
+            check_arguments(Config, "Config", (), given)
+            given = Config(**given)
+        if not isinstance(given, Config) or given.profiles:
+            raise UsageError("a profile is a Config or a mapping of its options, without profiles of its own.")
+    except UsageError as error:
+        raise UsageError(f"in the profile {name!r}: {error.message}") from None
+    return given

@@ -1,0 +1,93 @@
+"""What an agent starts with, and how layers of it stack."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from attrs import Factory, field, frozen
+
+from reeval_core.authoring.hosts import Policy, read_policy
+from reeval_core.authoring.sources import Directory, Git, Mcp, Secret, Skill, check_variables
+from reeval_core.errors import UsageError
+from reeval_core.protocols import Sandbox, sandbox_path
+from reeval_core.toolkit import checked, got
+from reeval_core.toolkit.arguments import check_arguments
+from reeval_core.toolkit.paths import here
+
+T = TypeVar("T")
+
+Content = str | bytes | Path | Directory
+
+
+@checked
+@frozen
+class Environment:
+    """A named layer. In `files`, `mcp` and `env`, `None` takes away what a lower layer gave."""
+
+    name: str
+    sandbox: Sandbox | None = field(default=None, kw_only=True)
+    workspace: Git | None = field(default=None, kw_only=True)
+    files: Mapping[str, Content | None] = field(default=Factory(dict), kw_only=True)
+    setup: str | Sequence[str] = field(default=(), kw_only=True)
+    rules: str | Path | None = field(default=None, kw_only=True)
+    skills: Sequence[Skill] = field(default=(), kw_only=True)
+    mcp: Mapping[str, Mcp | None] = field(default=Factory(dict), kw_only=True)
+    env: Mapping[str, str | Secret | None] = field(default=Factory(dict), kw_only=True)
+    egress: Policy | None = field(default=None, kw_only=True)
+    setup_egress: Policy | None = field(default=None, kw_only=True)
+    # An arm often extends the config's environment, and is then stacked on it again. Knowing which
+    # layer gave which setup steps keeps them from running twice.
+    _setups: tuple[tuple[str, tuple[str, ...]], ...] = field(init=False, repr=False, eq=False)
+
+    def __attrs_post_init__(self) -> None:
+        if not self.name.strip():
+            raise UsageError("Environment() takes a name that isn't empty, such as 'plain'.")
+        for name in self.mcp:
+            if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+                raise UsageError(f"an MCP server's name has up to 64 letters, digits, '-' and '_' {got(name)}")
+        check_variables(self.env)
+        for option in ("egress", "setup_egress"):
+            if (policy := getattr(self, option)) is not None:
+                read_policy(policy, option)
+        setup = (self.setup,) if isinstance(self.setup, str) else tuple(self.setup)
+        normal = {
+            "files": {sandbox_path(path): _anchored(content) for path, content in self.files.items()},
+            "setup": setup,
+            "_setups": ((self.name, setup),),
+            "rules": _anchored(self.rules),
+            "skills": tuple(self.skills),
+            "mcp": dict(self.mcp),
+            "env": dict(self.env),
+        }
+        for name, value in normal.items():
+            object.__setattr__(self, name, value)
+
+    def extend(self, name: str, **changes: Any) -> "Environment":
+        """A new environment that merges `files`, `env`, `skills` and `mcp`, appends `setup`, and replaces the rest."""
+        check_arguments(Environment, "extend", (name,), changes)
+        return stack(self, Environment(name, **changes))
+
+
+def _anchored(content: T) -> T | Path:
+    return here(content) if isinstance(content, Path) else content
+
+
+def stack(below: Environment, above: Environment, name: str | None = None) -> Environment:
+    """Put one layer on another."""
+    setups = tuple(dict.fromkeys((*below._setups, *above._setups)))
+    replaced = {
+        option: getattr(below if getattr(above, option) is None else above, option)
+        for option in ("sandbox", "workspace", "rules", "egress", "setup_egress")
+    }
+    stacked = Environment(
+        name or above.name,
+        files={**{path: file for path, file in below.files.items() if path not in above.files}, **above.files},
+        setup=[step for _, steps in setups for step in steps],
+        skills=[*(skill for skill in below.skills if skill not in above.skills), *above.skills],
+        mcp={**below.mcp, **above.mcp},
+        env={**below.env, **above.env},
+        **replaced,
+    )
+    object.__setattr__(stacked, "_setups", setups)
+    return stacked

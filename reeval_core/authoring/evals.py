@@ -1,0 +1,153 @@
+"""`evaluate` and `group`, and the evals that they declare."""
+
+import inspect
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, TypeVar
+
+from attrs import Factory, define, frozen
+
+from reeval_core.authoring.config import Options
+from reeval_core.errors import UsageError
+from reeval_core.protocols import Harness
+from reeval_core.toolkit import checked, got
+
+Body = TypeVar("Body", bound=Callable[..., object])
+StandIn = Harness | Callable[[Any], Harness]
+
+MAX_CASES = 1_000_000
+
+
+@frozen(eq=False)
+class Eval:
+    """A declared eval. `name` has its groups' names in front, and `groups` runs from the outermost in."""
+
+    name: str
+    file: Path
+    body: Callable[..., object]
+    options: "evaluate"
+    groups: tuple[Options, ...]
+    cases: Mapping[str | None, object]
+
+    @property
+    def label(self) -> str:
+        return f'evaluate("{self.name}")'
+
+    def arguments(self, case: str | None) -> tuple[object, ...]:
+        """What the body takes after `c`."""
+        return () if case is None else (self.cases[case],)
+
+
+@define
+class _Collection:
+    file: Path
+    evals: list[Eval] = Factory(list)
+    groups: list["group"] = Factory(list)
+
+
+_collection: ContextVar[_Collection | None] = ContextVar("collection", default=None)
+
+
+@contextmanager
+def collecting(file: Path) -> Iterator[list[Eval]]:
+    """Gather the evals that are declared inside this block, as this file's."""
+    token = _collection.set(collection := _Collection(file))
+    try:
+        yield collection.evals
+    finally:
+        _collection.reset(token)
+
+
+@frozen
+class _Named(Options):
+    name: str
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        if not self.name.strip():
+            raise UsageError(f"{type(self).__name__}() takes a name that isn't empty.")
+
+
+@checked
+@frozen
+class group(_Named):
+    """A `with` block whose evals share its name and options."""
+
+    def __enter__(self) -> None:
+        if collection := _collection.get():
+            collection.groups.append(self)
+
+    def __exit__(self, *_: object) -> None:
+        if collection := _collection.get():
+            collection.groups.pop()
+
+
+@frozen(kw_only=True)
+class _EvalOptions(_Named):
+    cases: Mapping[Any, Any] | Iterable[Any] | None = None
+    prepare: Callable[..., object] | None = None
+    oracle: StandIn | None = None
+    canaries: Sequence[StandIn] | Callable[[Any], Sequence[Harness]] = ()
+
+
+@checked
+@frozen
+class evaluate(_EvalOptions):
+    """A decorator that declares an eval. Its body takes `c`, or with `cases`, `c` and one case."""
+
+    def __call__(self, body: Body) -> Body:
+        collection = _collection.get() or _Collection(Path())
+        name = unicodedata.normalize("NFC", " › ".join([*(group.name for group in collection.groups), self.name]))
+        try:
+            cases = _keyed(self.cases)
+            parameters = ("c",) if self.cases is None else ("c", "case")
+            _check_function("body", body, parameters)
+            if self.prepare:
+                _check_function("prepare function", self.prepare, parameters)
+            stand_ins = [self.oracle, *([self.canaries] if callable(self.canaries) else self.canaries)]
+            if self.cases is None and any(map(callable, stand_ins)):
+                raise UsageError("has no cases, so its oracle and canaries are harnesses, not functions.")
+        except UsageError as error:
+            raise UsageError(f'evaluate("{name}") {error.message}') from None
+        collection.evals.append(Eval(name, collection.file, body, self, tuple(collection.groups), cases))
+        return body
+
+
+def _check_function(role: str, function: Callable[..., object], parameters: Sequence[str]) -> None:
+    wanted = f"def _({', '.join(parameters)}):"
+    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+        raise UsageError(f"has an `async def` {role}. Calls on `c` block, so drop `async` and `await`: {wanted}")
+    if inspect.isgeneratorfunction(function):
+        raise UsageError(f"has a {role} with `yield` in it, which would never run. Remove the `yield`.")
+    try:
+        inspect.signature(function).bind(*parameters)
+    except (TypeError, ValueError):
+        cases = "has cases" if len(parameters) > 1 else "has no cases"
+        raise UsageError(f"{cases}, so its {role} takes ({', '.join(parameters)}). Write: {wanted}") from None
+
+
+def _keyed(cases: Mapping[Any, Any] | Iterable[Any] | None) -> dict[str | None, object]:
+    if cases is None:
+        return {None: None}
+    if isinstance(cases, str | bytes | set | frozenset):
+        # A set's order, and so its cases' keys, would differ from run to run.
+        raise UsageError(f"takes its cases as a list or a mapping {got(cases)}")
+    pairs = cases.items() if isinstance(cases, Mapping) else ((_id(case, n), case) for n, case in enumerate(cases))
+    keyed: dict[str | None, object] = {}
+    for key, case in pairs:
+        if str(key) in keyed:
+            raise UsageError(f"has two cases with the key {str(key)!r}. Give each its own id.")
+        if len(keyed) == MAX_CASES:
+            raise UsageError(f"has over {MAX_CASES:,} cases, which is the limit. Give it fewer.")
+        keyed[str(key)] = case
+    if not keyed:
+        raise UsageError("has an empty list of cases, so it would check nothing. Give it some, or remove `cases`.")
+    return keyed
+
+
+def _id(case: object, position: int) -> object:
+    key = case.get("id") if isinstance(case, Mapping) else getattr(case, "id", None)
+    return position if key is None else key

@@ -1,0 +1,97 @@
+"""Remembers the values inside an `assert` or a `c.check`, to show them if it fails.
+
+The loader rewrites `assert a == f(b)` into calls to these functions, as
+`assert end(begin(site), keep(site, 0, a) == keep(site, 1, f(b))), failure(last())`.
+"""
+
+import threading
+from typing import TypeVar
+
+from attrs import frozen
+
+from reeval_core.protocols import ExecResult, Judgement
+
+T = TypeVar("T")
+
+
+@frozen
+class Site:
+    """A traced statement, and the source of each part of it whose value is kept."""
+
+    place: str
+    source: str
+    parts: tuple[str, ...]
+
+
+@frozen
+class Trace:
+    site: Site
+    values: tuple[tuple[str, object], ...]
+    result: object
+
+
+class _State(threading.local):
+    def __init__(self) -> None:
+        self.kept: dict[int, dict[int, object]] = {}
+        self.last: Trace | None = None
+
+
+_sites: list[Site] = []
+_state = _State()
+
+
+def register(site: Site) -> int:
+    _sites.append(site)
+    return len(_sites) - 1
+
+
+def begin(site: int) -> int:
+    _state.kept[site] = {}
+    return site
+
+
+def keep(site: int, part: int, value: T) -> T:
+    _state.kept.setdefault(site, {})[part] = value
+    return value
+
+
+def end(site: int, result: T) -> T:
+    kept = sorted(_state.kept.pop(site, {}).items())
+    _state.last = Trace(_sites[site], tuple((_sites[site].parts[part], value) for part, value in kept), result)
+    return result
+
+
+def take(result: object) -> Trace | None:
+    """The trace of the expression that has just given this value, if it was traced."""
+    trace, _state.last = _state.last, None
+    return trace if trace and trace.result is result else None
+
+
+def last() -> Trace | None:
+    return _state.last
+
+
+class Failure(str):
+    """An assert's own message, carrying its trace."""
+
+    trace: Trace | None
+
+
+def failure(trace: Trace | None, message: object = "") -> Failure:
+    text = Failure(message)
+    text.trace = trace
+    return text
+
+
+def describe(value: object) -> str:
+    """A value as a report shows it: a command with its output, a judgement with its reason."""
+    if isinstance(value, ExecResult):
+        ending = "timed out" if value.timed_out else f"exited with code {value.exit_code}"
+        streams = [f"{name}:\n{text.rstrip()}" for name in ("stdout", "stderr") if (text := getattr(value, name))]
+        return "\n".join([f"`{value.command}` {ending}", *streams])
+    if isinstance(value, Judgement):
+        return f"score {value.score:g}, threshold {value.threshold:g}: {value.reason}"
+    try:
+        return repr(value)
+    except Exception as error:
+        return f"<a {type(value).__name__} whose repr raised {type(error).__name__}>"

@@ -1,0 +1,51 @@
+"""`reeval clean`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from reeval_core.cli import options
+from reeval_core.errors import UsageError
+from reeval_core.hooks import Hooks
+from reeval_core.loading.locate import find_config
+from reeval_core.loading.project import warn
+from reeval_core.planning.materials import GIT_SCRATCH
+from reeval_core.records import locks, runs_dir, store
+from reeval_core.toolkit import abandoned_folders, printable, remove_tree
+from reeval_core.workflows import load_project, project_root
+from reeval_core.workflows.sandboxes import sandboxes_of
+
+
+@click.command("clean")
+@options.config_option
+@click.option("--keep-runs", type=click.IntRange(min=0), metavar="N", help="Also delete all records but the newest N.")
+def command(config: Path | None, keep_runs: int | None) -> None:
+    """Remove the sandboxes that killed runs and --keep-failed left, and what `verify` recorded.
+
+    Records of runs stay, and nothing of a live run is touched.
+    """
+    sandboxes = []
+    try:
+        if find_config(config):
+            project = load_project(config)
+            sandboxes = sandboxes_of(project, list(project.config.profiles))
+    except UsageError as error:
+        if config and not config.exists():
+            raise
+        warn(f"cleaning only the usual places, as the project doesn't load: {error}")
+    removed = [name for names in Hooks(warn).call("reeval_clean", sandboxes=sandboxes) for name in names]
+    root = project_root(config)
+    folders = [*(folder for folder, _ in abandoned_folders(GIT_SCRATCH)), *_ended(store.verify_dir(root), 0)]
+    for folder in [*folders, *([] if keep_runs is None else _ended(runs_dir(root), keep_runs))]:
+        try:
+            remove_tree(str(folder))
+            removed.append(str(folder))
+        except OSError as error:
+            warn(f"could not remove {folder}: {error.strerror}")
+    click.echo(printable("\n".join(f"removed {name}" for name in removed) or "Nothing to clean."))
+
+
+def _ended(parent: Path, keep: int) -> Iterator[Path]:
+    records = sorted((manifest.parent for manifest in parent.glob(f"*/{store.MANIFEST}")), reverse=True)
+    return (record for record in records[keep:] if not locks.is_held(record / store.LOCK))

@@ -1,0 +1,38 @@
+"""`reeval plugins`."""
+
+import json
+
+import click
+
+from reeval_core import registry
+from reeval_core.cli import options
+from reeval_core.toolkit import printable
+
+
+@click.command("plugins")
+@options.json_option
+def command(as_json: bool) -> None:
+    """List the installed plugins. None is imported; `reeval doctor` tries that."""
+    groups = {
+        plugins.group.removeprefix("reeval."): [
+            {
+                "name": entry.name,
+                "distribution": registry.distribution_of(entry),
+                "summary": entry.dist.metadata.get("Summary", "") if entry.dist else "",
+            }
+            for entry in plugins.entries()
+        ]
+        for plugins in registry.ALL
+    }
+    if as_json:
+        click.echo(json.dumps(groups, indent=2))
+        return
+    for group, entries in groups.items():
+        click.secho(group, bold=True)
+        widths = [max((len(entry[key]) for entry in entries), default=0) for key in ("name", "distribution")]
+        for entry in entries:
+            summary = "" if group in ("layouts", "hooks") else entry["summary"]
+            line = f"  {entry['name']:{widths[0]}}  {entry['distribution']:{widths[1]}}  {summary}"
+            click.echo(printable(line.rstrip()))
+        if not entries:
+            click.echo("  none installed")

@@ -1,0 +1,24 @@
+"""`reeval regrade`."""
+
+from pathlib import Path
+
+import click
+
+from reeval_core.cli import options
+from reeval_core.workflows.output import report_run, results_only
+from reeval_core.workflows.regrade import regrade
+
+
+@click.command("regrade")
+@click.argument("run", default="latest")
+@options.config_option
+@options.concurrency_option
+@options.keep_failed_option
+@options.json_option
+@options.verbose_option
+def command(run: str, config: Path | None, concurrency: int | None, keep_failed: bool, as_json: bool) -> int:
+    """Grade a recorded run with today's checks and judge, and no agent, as a new run."""
+    with results_only():
+        ran = regrade(run, config, concurrency=concurrency, keep_failed=keep_failed)
+    report_run(ran, as_json=as_json)
+    return ran.exit_code

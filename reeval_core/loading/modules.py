@@ -1,0 +1,178 @@
+"""Runs a project's Python files, and resolves their imports of each other.
+
+Each folder is a package of its own, under a private name, so two folders can both have a `helpers.py`
+and `sys.path` stays as it was.
+"""
+
+import ast
+import builtins
+import hashlib
+import importlib.machinery
+import itertools
+import linecache
+import re
+import sys
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from reeval_core.authoring import tracing
+from reeval_core.errors import UsageError
+from reeval_core.loading.rewrite import RUNTIME, Rewriter
+from reeval_core.registry import how_to_install
+from reeval_core.toolkit import decode_text, did_you_mean, read_bytes
+from reeval_core.toolkit.text import TEXT_LIMIT
+
+_projects = itertools.count()
+
+
+class ProjectModules:
+    """The modules of one loaded project. It is also their finder and loader."""
+
+    def __init__(self, root: Path):
+        self._root = root
+        self._prefix = f"_reeval_project_{next(_projects)}_"
+        self._packages: dict[Path, str] = {}
+        self.trees: dict[Path, ast.Module] = {}
+        self._digests: dict[Path, str] = {}
+        self._imports: dict[Path, set[Path]] = {}
+        sys.meta_path.insert(0, self)
+
+    def run(self, file: Path) -> ModuleType:
+        """Run a config or an eval file."""
+        package = self._package(file.parent)
+        module = ModuleType(f"{package}.{file.name.replace('.', '_')}")
+        module.__file__, module.__package__ = str(file), package
+        sys.modules[module.__name__] = module
+        self.exec_module(module)
+        return module
+
+    def digest(self, file: Path) -> str:
+        """A digest of a file's code and of the project's modules that it imports, comments apart."""
+        seen, pending = set(), [file]
+        while pending:
+            if (next_file := pending.pop()) not in seen:
+                seen.add(next_file)
+                pending += self._imports.get(next_file, ())
+        return "".join(sorted(self._digests.get(path, "") for path in seen))
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        spec = importlib.machinery.PathFinder.find_spec(name, path) if name.startswith(self._prefix) else None
+        if spec and spec.origin and spec.origin.endswith(".py"):
+            spec.loader = self  # type: ignore[assignment]
+        return spec
+
+    def create_module(self, spec: object) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        file = Path(str(module.__file__))
+        source = self._parse(file)
+        rewriter = Rewriter(source, relative(file, self._root))
+        tree = ast.fix_missing_locations(rewriter.visit(ast.parse(source, str(file))))
+        own_import = self._importer(file.parent)
+        vars(module).update({RUNTIME: tracing, "__builtins__": {**vars(builtins), "__import__": own_import}})
+        # optimize=0 keeps the asserts under `python -O`.
+        exec(compile(tree, str(file), "exec", dont_inherit=True, optimize=0), vars(module))
+
+    def _parse(self, file: Path) -> str:
+        data = read_bytes(file, TEXT_LIMIT)
+        declared = re.match(rb"(?:#.*\n)?[ \t]*#.*?coding[:=][ \t]*([-\w.]+)", data)
+        if declared and not declared[1].lower().startswith(b"utf"):
+            data = data.decode(declared[1].decode()).encode()
+        source = decode_text(data, file)
+        linecache.cache[str(file)] = (len(source), None, [f"{line}\n" for line in source.split("\n")], str(file))
+        self.trees[file] = tree = ast.parse(source, str(file))
+        self._digests[file] = hashlib.sha256(ast.unparse(tree).encode(errors="replace")).hexdigest()
+        self._imports[file] = set(self._imported_files(file, tree))
+        for imported in self._imports[file] - self._digests.keys():
+            try:
+                self._parse(imported)  # It may be imported only later, inside a body.
+            except (SyntaxError, UsageError, ValueError):
+                self._digests[imported] = ""
+        return source
+
+    def _imported_files(self, file: Path, tree: ast.Module) -> Iterator[Path]:
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                level, start = (node.level, node.module or "") if isinstance(node, ast.ImportFrom) else (0, "")
+                folders = file.parents[level - 1 : level] if level else (*self._near(file.parent), self._root)
+                for folder, alias in itertools.product(folders, node.names):
+                    for part in filter(None, f"{start}.{alias.name}".split(".")):
+                        folder = folder / part
+                        yield from (p for p in (folder.parent / f"{part}.py", folder / "__init__.py") if p.is_file())
+
+    def _near(self, folder: Path) -> tuple[Path, ...]:
+        return folder, self._root / "evals"
+
+    def _package(self, folder: Path) -> str:
+        if folder not in self._packages:
+            self._packages[folder] = name = f"{self._prefix}{len(self._packages)}"
+            sys.modules[name] = package = ModuleType(name)
+            package.__path__ = [str(folder)]
+        return self._packages[folder]
+
+    def _importer(self, own_folder: Path) -> Any:
+        def load(folder: Path, name: str, fromlist: Sequence[str]) -> ModuleType:
+            package = self._package(folder)
+            module = builtins.__import__(f"{package}.{name}", fromlist=fromlist)
+            return module if fromlist else sys.modules[f"{package}.{name.partition('.')[0]}"]
+
+        def own_import(
+            name: str,
+            globals: Mapping[str, object] | None = None,
+            locals: Mapping[str, object] | None = None,
+            fromlist: Sequence[str] = (),
+            level: int = 0,
+        ) -> ModuleType:
+            top = name.partition(".")[0]
+            near = self._near(own_folder) if level == 0 else ()
+            for folder in near:
+                if (folder / f"{top}.py").is_file() or (folder / top / "__init__.py").is_file():
+                    return load(folder, name, fromlist)
+            try:
+                return builtins.__import__(name, globals, locals, fromlist, level)
+            except ModuleNotFoundError as error:
+                # Last, as a folder of fixtures may share its name with an installed package.
+                for folder in (*near, self._root) if error.name == top else ():
+                    if (folder / top).is_dir() or (folder / f"{top}.py").is_file():
+                        return load(folder, name, fromlist)
+                raise
+
+        return own_import
+
+    @contextmanager
+    def mistakes_in(self, file: Path) -> Iterator[None]:
+        """Turn whatever a user's code raises into a `UsageError` that names the line."""
+        try:
+            yield
+        except SyntaxError as error:
+            shown = f"\n    {error.text.strip()}" if error.text else ""
+            cause = f"syntax error: {error.msg}. Fix this line.{shown}"
+            raise UsageError(cause, file=error.filename or file, line=error.lineno) from None
+        except (Exception, SystemExit) as error:
+            frames = traceback.walk_tb(error.__traceback__)
+            places = [(Path(frame.f_code.co_filename), line) for frame, line in frames]
+            place = next((place for place in reversed(places) if place[0] in self.trees), (file, None))
+            mistake = error if isinstance(error, UsageError) else UsageError(self._explain(error, *place))
+            raise mistake.at(*place) from None
+
+    def _explain(self, error: BaseException, file: Path, line: int | None) -> str:
+        cause = re.sub(rf"{self._prefix}\d+\.", "", f"{type(error).__name__}: {error}".removesuffix(": "))
+        if isinstance(error, ModuleNotFoundError):
+            folder = (error.name or "").removeprefix("reeval_").replace("_", "-")
+            return f"{cause}. {how_to_install(folder) or 'Install it, or put it beside this file or in evals/.'}"
+        wrong = re.match(r"cannot import name '(\w+)' from '(reeval_[\w.]+)'", str(error))
+        if wrong and wrong[2] in sys.modules:
+            return f"{wrong[0]}. {did_you_mean(wrong[1], getattr(sys.modules[wrong[2]], '__all__', ()))}"
+        return f"{cause}\n    {linecache.getline(str(file), line or 0).strip()}".rstrip()
+
+
+def relative(path: Path, root: Path) -> str:
+    """A path as records and reports name it."""
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()

@@ -1,0 +1,26 @@
+"""Says how today's plan differs from one that was recorded."""
+
+from reeval_core.planning.manifest import Manifest
+
+
+def differences(recorded: Manifest, today: Manifest) -> list[str]:
+    """What would make today's attempts measure something else. Cells that are new today change nothing."""
+    cells = {(cell.eval, cell.key): cell for cell in today.cells}
+    evals = {cell.eval for cell in today.cells}
+    found: list[str] = []
+    for old in recorded.cells:
+        name = f'the eval "{old.eval}"'
+        if (new := cells.get((old.eval, old.key))) is None:
+            found.append(f"{name} no longer has the cell {old.key}" if old.eval in evals else f"{name} is gone")
+            continue
+        before, after = old.fingerprints, new.fingerprints
+        changed = {
+            f"{name} in {old.file}": (before.eval, old.role, old.skip) != (after.eval, new.role, new.skip),
+            f"the number of runs of {name}": old.runs != new.runs,
+            f"the environment {old.environment!r}": before.environment != after.environment,
+            f"the harness {old.harness!r}": before.harness != after.harness,
+            f"the sandbox {old.sandbox!r}": before.sandbox != after.sandbox,
+            "the judge": before.judge != after.judge,
+        }
+        found += (f"{subject} changed" for subject, differs in changed.items() if differs)
+    return list(dict.fromkeys(found))

@@ -1,0 +1,83 @@
+"""Reads host files and folders into the form that a sandbox takes."""
+
+import fnmatch
+import os
+import posixpath
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from reeval_core.authoring.environment import Content
+from reeval_core.authoring.sources import Directory
+from reeval_core.errors import UsageError
+from reeval_core.protocols import File
+from reeval_core.toolkit import read_bytes
+
+MAX_BYTES = 1024 * 1024 * 1024
+MAX_FILES = 200_000
+
+# Records hold earlier answers, and a history may hold the solution.
+NEVER_COPIED = (".git", ".reeval")
+
+
+def read_content(target: str, content: Content) -> list[File]:
+    """The files that put this content at a sandbox path."""
+    if isinstance(content, Directory):
+        return read_folder(content.path, target, (*NEVER_COPIED, *content.exclude))
+    if target in (".", "~/."):
+        raise UsageError(f"{target!r} is a folder, so it takes directory(...). For one file, give its name.")
+    if isinstance(content, Path):
+        if content.is_dir():
+            raise UsageError(f"{content} is a folder. To copy it, write directory({content.name!r}).")
+        return [_file(content, target)]
+    return [File(target, content.encode(errors="surrogateescape") if isinstance(content, str) else content)]
+
+
+def read_folder(folder: Path, target: str, exclude: Sequence[str] = (), *, follow_links: bool = False) -> list[File]:
+    """A folder's files, links and empty folders. With `follow_links`, a link to a file is that file."""
+    if not folder.is_dir():
+        cause = "is not a folder" if folder.exists() else "does not exist"
+        raise UsageError(f"{folder} {cause}. A relative path starts at the file that names it.")
+    try:
+        found, size = [], 0
+        for name, entry in _walk(folder, [pattern.removeprefix("./").rstrip("/") for pattern in exclude]):
+            found.append((posixpath.normpath(f"{target}/{name}"), entry))
+            size += entry.stat(follow_symlinks=False).st_size
+            if size > MAX_BYTES or len(found) > MAX_FILES:
+                raise UsageError(
+                    f"{folder} is over the limit of {MAX_BYTES // 2**30} GiB or {MAX_FILES:,} files. "
+                    "Leave some out with exclude=, or put them in the sandbox's image."
+                )
+        files = [File(target, kind="folder")]
+        for path, entry in found:
+            if entry.is_file(follow_symlinks=follow_links):
+                files.append(_file(Path(entry.path), path))
+            elif entry.is_symlink():
+                files.append(File(path, os.fsencode(os.readlink(entry.path)), "link"))
+            elif entry.is_dir():
+                files.append(File(path, kind="folder"))
+    except OSError as error:
+        raise UsageError(f"{error.filename} can't be read: {error.strerror}. Check its permissions.") from None
+    return files
+
+
+def _file(path: Path, target: str) -> File:
+    data = read_bytes(path, MAX_BYTES)
+    return File(target, data, "executable" if path.stat().st_mode & 0o100 else "file")
+
+
+def _walk(folder: Path, exclude: Sequence[str]) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    pending = [""]
+    while pending:
+        prefix = pending.pop()
+        for entry in sorted(os.scandir(folder / prefix), key=lambda entry: entry.name):
+            name = prefix + entry.name
+            if not any(_matches(name, pattern) for pattern in exclude):
+                yield name, entry
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(f"{name}/")
+
+
+def _matches(path: str, pattern: str) -> bool:
+    if "/" not in pattern:
+        return fnmatch.fnmatchcase(posixpath.basename(path), pattern)
+    return any(fnmatch.fnmatchcase(path, form) for form in (pattern.lstrip("/"), pattern.removeprefix("**/")))

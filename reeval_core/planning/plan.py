@@ -1,0 +1,176 @@
+"""The plan: every attempt, in order, and the manifest that describes them."""
+
+import random
+from collections.abc import Iterator, Mapping, Sequence
+
+from attrs import evolve, field, frozen
+
+from reeval_core import registry
+from reeval_core.authoring.config import Budget
+from reeval_core.errors import UsageError
+from reeval_core.loading.modules import relative
+from reeval_core.loading.project import Project
+from reeval_core.planning.cells import Cell, profile_of, select_cells, setting
+from reeval_core.planning.fingerprint import fingerprint
+from reeval_core.planning.gateways import list_gateways
+from reeval_core.planning.manifest import CellInfo, Fingerprints, HarnessInfo, Manifest, Selection, attempt_id
+from reeval_core.planning.review import ReadyCell, Reviewer
+from reeval_core.protocols import Executor
+
+MAX_ATTEMPTS = 1_000_000
+DEFAULT_CONCURRENCY = 4
+
+
+@frozen
+class PlannedAttempt:
+    id: str
+    ready: ReadyCell
+    case: str | None
+    run: int
+
+
+@frozen
+class Plan:
+    """`secrets` holds the value of each secret and key that the run uses, by name.
+
+    `concurrency` is `None` where the user left it open.
+    """
+
+    project: Project
+    manifest: Manifest
+    cells: tuple[Cell, ...]
+    attempts: tuple[PlannedAttempt, ...]
+    secrets: Mapping[str, str] = field(repr=False)
+    budget: Budget | None = None
+    executor: Executor | None = None
+    concurrency: int | None = None
+
+
+def make_plan(
+    project: Project,
+    selection: Selection | None = None,
+    *,
+    seed: int | None = None,
+    concurrency: int | None = None,
+    executor: str | None = None,
+    needs_keys: bool = True,
+    cells: Sequence[Cell] | None = None,
+) -> Plan:
+    """Plan the chosen evals, or raise `UsageError` with why they can't run.
+
+    `executor` is `KIND[:ADDRESS]`, or `local` to set the config's aside. `cells` replace those that the
+    selection would give.
+    """
+    selection = selection or Selection()
+    seed = random.SystemRandom().randrange(2**31) if seed is None else seed
+    levels = [project.config, profile_of(project, selection)]
+    cells = select_cells(project, selection) if cells is None else cells
+    if (count := sum(cell.runs * len(cell.cases) for cell in cells)) > MAX_ATTEMPTS:
+        raise UsageError(f"this plan has {count:,} attempts, over the limit of {MAX_ATTEMPTS:,}. Lower `runs`.")
+    try:
+        gateways = list_gateways(setting("gateway", levels))
+        chosen_executor = _executor(executor or setting("executor", levels))
+    except UsageError as error:
+        raise error.at(project.file or project.root) from None
+    reviewer = Reviewer(project, gateways, needs_keys=needs_keys and chosen_executor is None)
+    ready = [reviewer.review(cell) for cell in cells]
+    attempts = tuple(_in_order(ready, seed))
+    concurrency = concurrency or setting("concurrency", levels)
+    if selection.until_decided and not any(cell.role for cell in cells):
+        raise UsageError("--until-decided needs a comparison, and these evals have none. Add compare=, or drop it.")
+    manifest = Manifest(
+        seed=seed,
+        stopping="until-decided" if selection.until_decided else "fixed",
+        concurrency=concurrency or DEFAULT_CONCURRENCY,
+        config=project.file.name if project.file else None,
+        selection=selection,
+        notes=tuple(reviewer.notes),
+        harnesses=tuple({cell.harness_id: _harness_info(cell) for cell in cells}.values()),
+        plugins=registry.versions(),
+        cells=_cell_infos(ready, project),
+        order=tuple(attempt.id for attempt in attempts),
+    )
+    budget = setting("budget", levels)
+    return Plan(project, manifest, tuple(cells), attempts, reviewer.values.found, budget, chosen_executor, concurrency)
+
+
+def _executor(given: Executor | str | None) -> Executor | None:
+    if not isinstance(given, str):
+        return given
+    kind, _, address = given.partition(":")
+    return None if given == "local" else registry.EXECUTORS.load(kind)(*([address] if address else []))
+
+
+def _in_order(cells: Sequence[ReadyCell], seed: int) -> Iterator[PlannedAttempt]:
+    """An eval's cells take turns, so a provider's bad hour hits every arm, and none always goes first."""
+    by_eval: dict[str, dict[str | None, list[ReadyCell]]] = {}
+    for ready in cells:
+        for case in ready.cell.cases:
+            by_eval.setdefault(ready.cell.eval.name, {}).setdefault(case, []).append(ready)
+    for name, by_case in by_eval.items():
+        cases = list(by_case)
+        first = by_case[cases[0]][0].cell
+        if first.role:
+            random.Random(f"{seed}:{name}").shuffle(cases)
+        rounds = ((run, case) for run in range(1, first.runs + 1) for case in cases)
+        for turn, (run, case) in enumerate(rounds):
+            arms = by_case[case]
+            start = turn % len(arms) if first.role else 0
+            for ready in (*arms[start:], *arms[:start]):
+                yield PlannedAttempt(attempt_id(name, ready.cell.key, case, run), ready, case, run)
+
+
+def _harness_info(cell: Cell) -> HarnessInfo:
+    return HarnessInfo(cell.harness_id, cell.harness.kind, cell.layout.name, cell.harness.model, cell.harness.version)
+
+
+def _cell_infos(cells: Sequence[ReadyCell], project: Project) -> tuple[CellInfo, ...]:
+    """Stand-ins that differ by case are several cells with one key, which the record lists as one."""
+    by_key: dict[tuple[str, str], list[ReadyCell]] = {}
+    for ready in cells:
+        by_key.setdefault((ready.cell.eval.name, ready.cell.key), []).append(ready)
+    return tuple(
+        evolve(_cell_info(same[0], project), cases=tuple(case for ready in same for case in ready.cell.cases))
+        for same in by_key.values()
+    )
+
+
+def _cell_info(ready: ReadyCell, project: Project) -> CellInfo:
+    cell, root, way = ready.cell, project.root, ready.harness_way
+    declared, environment = cell.eval, cell.environment
+    servers = {name: server for name, server in environment.mcp.items() if server}
+    code = project.modules.digest(declared.file) or (declared.body, declared.options.prepare)
+    settings = (environment.setup, environment.env, servers, environment.egress, environment.setup_egress)
+    routed = [used.gateway if used and used.offer else None for used in (way, ready.judge_way)]
+    return CellInfo(
+        eval=declared.name,
+        key=cell.key,
+        file=relative(declared.file, root),
+        harness=cell.harness_id,
+        environment=environment.name,
+        sandbox=cell.sandbox.id,
+        role=cell.role,
+        baseline=cell.baseline,
+        effort=cell.harness.effort,
+        gate=float(cell.gate),
+        min_lift=cell.min_lift,
+        runs=cell.runs,
+        timeout_ms=round(cell.timeout * 1000),
+        skip=cell.skip,
+        tags=cell.tags,
+        gateway=way.gateway.id if way and way.offer else None,
+        egress=ready.egress,
+        setup_egress=ready.setup_egress,
+        treatment=(
+            *(["rules"] if ready.materials.rules else []),
+            *(f"skill {skill.name}" for skill in ready.materials.skills),
+            *(f"mcp {name}" for name in servers),
+        ),
+        fingerprints=Fingerprints(
+            eval=fingerprint((code, {case: declared.cases[case] for case in cell.cases}, cell.timeout), root),
+            environment=fingerprint((ready.materials.digest, settings), root),
+            harness=fingerprint((cell.harness, routed[0]), root),
+            sandbox=fingerprint(cell.sandbox, root),
+            judge=fingerprint((cell.judge, routed[1]), root),
+        ),
+    )

@@ -1,0 +1,134 @@
+"""Checks that a cell can run as it is written, and settles what its attempts start with."""
+
+from collections.abc import Iterator
+
+from attrs import evolve, frozen
+
+from reeval_core.authoring.environment import Environment
+from reeval_core.authoring.hosts import Policy, host_of, read_policy
+from reeval_core.authoring.sources import Secret
+from reeval_core.errors import UsageError
+from reeval_core.loading.project import Project
+from reeval_core.planning.cells import Cell
+from reeval_core.planning.gateways import Way, choose_gateway
+from reeval_core.planning.materials import MaterialReader, Materials
+from reeval_core.planning.secret_values import SecretValues
+from reeval_core.protocols import Egress, Gateway, Harness, Judge
+
+SHORTEST_SECRET = 4
+
+
+@frozen(eq=False)
+class ReadyCell:
+    """A cell that passed review. `setup_egress` is `None` where setup has the same policy as the agent."""
+
+    cell: Cell
+    materials: Materials
+    egress: Egress
+    setup_egress: Egress | None
+    harness_way: Way | None
+    judge_way: Way | None
+
+
+def secrets_of(environment: Environment) -> Iterator[Secret]:
+    for values in (environment.env, *(server.values for server in environment.mcp.values() if server)):
+        yield from (value for value in values.values() if isinstance(value, Secret))
+
+
+class Reviewer:
+    """Collects the plan's notes, and raises its refusals.
+
+    Without `needs_keys`, a secret with no value is no refusal: the attempts will run somewhere else.
+    """
+
+    def __init__(self, project: Project, gateways: list[Gateway], *, needs_keys: bool = True):
+        self._project = project
+        self._gateways = gateways
+        self._needs_keys = needs_keys
+        self._reader = MaterialReader()
+        self.values = SecretValues(project.root)
+        self.notes: dict[str, None] = {}
+
+    def _note(self, *notes: str) -> None:
+        self.notes.update(dict.fromkeys(notes))
+
+    def review(self, cell: Cell) -> ReadyCell:
+        if cell.skip:
+            return ReadyCell(cell, Materials((), None, (), "", ()), Egress(), None, None, None)
+        try:
+            return self._review(cell)
+        except UsageError as error:
+            if error.file is not None:
+                raise
+            raise UsageError(f"{cell.eval.label} {error.message}", file=cell.eval.file) from None
+
+    def _review(self, cell: Cell) -> ReadyCell:
+        environment, sandbox = cell.environment, cell.sandbox
+        for capability, message in cell.harness.needs.items():
+            if capability not in sandbox.capabilities:
+                raise UsageError(f"can't run in the {sandbox.id} sandbox. {message}")
+        if cell.judge is None and self._project.always_judges(cell.eval):
+            raise UsageError("calls c.judge(), but has no judge. Give the config one, such as judge=fake_judge().")
+        egress = self._egress(cell, "egress", environment.egress)
+        setup_egress = None
+        if environment.setup_egress is not None:
+            setup_egress = self._egress(cell, "setup_egress", environment.setup_egress)
+        try:
+            self._note(*sandbox.review(cell.layout, needs_agent=cell.needs_agent))
+            materials = self._reader.read(environment, cell.layout)
+        except UsageError as error:
+            error.message = error.message if error.file else f"can't start in {environment.name!r}: {error.message}"
+            raise
+        self._note(*materials.notes)
+        for secret in secrets_of(environment):
+            self._secret(cell, secret)
+        harness_way = self._way(cell.harness, f"the harness {cell.harness.id!r}")
+        judge_way = self._way(cell.judge, "the judge") if cell.judge else None
+        if harness_way and harness_way.offer and "brokering" not in sandbox.capabilities:
+            raise UsageError(
+                f"sends model calls through the gateway {harness_way.gateway.id!r}, but the {sandbox.id} sandbox "
+                "brokers no keys. Use a sandbox that does."
+            )
+        return ReadyCell(cell, materials, egress, setup_egress, harness_way, judge_way)
+
+    def _egress(self, cell: Cell, option: str, policy: Policy | None) -> Egress:
+        asked = Egress() if policy is None else read_policy(policy)
+        if asked.mode != "allow-all" and "egress" not in cell.sandbox.capabilities:
+            shown = repr(asked.mode if asked.mode == "deny-all" else list(asked.hosts))
+            needs = "turning egress off" if asked.mode == "deny-all" else "an egress allowlist"
+            words = cell.sandbox.lacks.get("egress") or (
+                f"the {cell.sandbox.id} sandbox enforces no egress policy. "
+                'Run it in one that does, or set egress="allow-all".'
+            )
+            raise UsageError(f"runs under {option} {shown}, which needs {needs}, but {words}")
+        added = [
+            *cell.layout.egress_hosts,
+            *(host for secret in secrets_of(cell.environment) for host in secret.hosts),
+            *(host_of(server.url) for server in cell.environment.mcp.values() if server and server.url),
+        ]
+        return evolve(asked, hosts=tuple(dict.fromkeys((*asked.hosts, *added))))
+
+    def _secret(self, cell: Cell, secret: Secret) -> None:
+        sandbox, value = cell.sandbox, self.values.get(secret.name)
+        if secret.hosts and "brokering" not in sandbox.capabilities:
+            self._note(
+                f"not brokered ({sandbox.kind} sandbox, placeholder only): {secret.name} → {', '.join(secret.hosts)}"
+            )
+            return
+        if value is None and self._needs_keys:
+            raise UsageError(f"needs a secret, and {self.values.missing(secret.name)}")
+        if secret.hosts:
+            self._note(f"brokered: {secret.name} → {', '.join(secret.hosts)}")
+        else:
+            self._note(f"not brokered (no hosts), so its value goes into the sandbox as it is: {secret.name}")
+        if secret.to == "checks" and "private-commands" not in sandbox.capabilities:
+            self._note(f"the {sandbox.kind} sandbox can't ensure that the agent never sees this secret: {secret.name}")
+        if value and len(value) < SHORTEST_SECRET:
+            self._note(f"under {SHORTEST_SECRET} characters, so too short to remove from the record: {secret.name}")
+
+    def _way(self, caller: Harness | Judge, who: str) -> Way | None:
+        way = choose_gateway(caller, who, self._gateways)
+        keys = way.offer.keys if way and way.offer else ()
+        if keys and not [name for name in keys if self.values.get(name)] and self._needs_keys:
+            raise UsageError(f"needs a key for {who}, and {self.values.missing(' or '.join(keys))}")
+        return way

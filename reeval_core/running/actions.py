@@ -1,0 +1,169 @@
+"""What `c` does in the sandbox. All of it runs on the event loop."""
+
+import asyncio
+import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+
+from reeval_core.authoring.tracing import describe
+from reeval_core.errors import InfraError, UsageError
+from reeval_core.planning.gateways import Way
+from reeval_core.planning.review import ReadyCell
+from reeval_core.protocols import (
+    AttemptContext,
+    CappedOutput,
+    Command,
+    Evidence,
+    ExecResult,
+    File,
+    Grade,
+    JudgeContext,
+    Process,
+    Reader,
+    Route,
+    RouteContext,
+    StartedSandbox,
+)
+from reeval_core.running.conversation import Conversation
+from reeval_core.running.folder import KEPT
+from reeval_core.running.journal import Journal
+from reeval_core.toolkit import format_duration, shorten
+
+READ_LIMIT = 256 * 1024 * 1024
+KEEP_LIMIT = 10_000
+JUDGE_PATIENCE = 900.0
+
+_LOGGED_OUTPUT = 64 * 1024
+_READY_POLL = 0.1
+
+
+def open_route(
+    way: Way | None, attempt: AttemptContext, secrets: Mapping[str, str]
+) -> AbstractAsyncContextManager[Route | None]:
+    if way is None or way.offer is None:
+        return nullcontext()
+    key = next(((name, secrets[name]) for name in way.offer.keys if name in secrets), None)
+    return way.gateway.open(RouteContext(attempt, way.need, way.offer, key))
+
+
+class Spawned:
+    """A background process, and its two streams as one log."""
+
+    def __init__(self, process: Process, journal: Journal, name: str):
+        self.process = process
+        self.output = CappedOutput()
+        self._journal, self._name = journal, name
+        self.exit = asyncio.ensure_future(self._follow())
+
+    async def _follow(self) -> int:
+        await asyncio.gather(self._copy(self.process.stdout), self._copy(self.process.stderr))
+        return await self.process.wait()
+
+    async def _copy(self, stream: Reader) -> None:
+        while data := await stream.read(64 * 1024):
+            self.output.add(data)
+            self._journal.log(self._name, data)
+
+    async def stop(self) -> None:
+        await self.process.kill()
+        await asyncio.shield(self.exit)
+
+    def failed(self) -> bool:
+        return self.exit.done() and self.exit.result() != 0
+
+
+class Actions:
+    """A `UsageError` or `AssertionError` from here is the eval's. Anything else is an infra error."""
+
+    def __init__(
+        self,
+        ready: ReadyCell,
+        attempt: AttemptContext,
+        journal: Journal,
+        sandbox: StartedSandbox,
+        private: Mapping[str, str],
+        secrets: Mapping[str, str],
+    ):
+        self._ready, self._attempt, self._journal = ready, attempt, journal
+        self._private, self._secrets = private, secrets
+        self.sandbox = sandbox
+        self.conversation = Conversation(journal, sandbox)
+        self.spawned: list[Spawned] = []
+
+    def command(self, text: str, env: Mapping[str, str] | None = None, user: str | None = None) -> Command:
+        return Command(
+            text, env={**self._private, **(env or {})}, role="checks", private=bool(self._private), user=user
+        )
+
+    async def exec(self, command: Command, stdin: bytes = b"", timeout: float | None = None) -> ExecResult:
+        self._journal.log("commands.log", f"$ {command.run}\n")
+        result = await self.sandbox.exec(command, stdin=stdin, timeout=timeout)
+        ending = "timed out" if result.timed_out else f"exit {result.exit_code}"
+        output = shorten(result.stdout + result.stderr, _LOGGED_OUTPUT)
+        self._journal.log("commands.log", f"{output.removesuffix(chr(10))}\n[{ending}]\n".lstrip("\n"))
+        return result
+
+    async def spawn(self, command: Command, ready: Command | None, timeout: float) -> Spawned:
+        name = f"spawn-{len(self.spawned) + 1}.log"
+        self._journal.log(name, f"$ {command.run}\n")
+        self.spawned.append(spawned := Spawned(await self.sandbox.spawn(command), self._journal, name))
+        if ready is None:
+            return spawned
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + timeout
+        while not (probe := await self.sandbox.exec(ready, timeout=max(deadline - loop.time(), 1))):
+            if spawned.failed() or loop.time() >= deadline:
+                late = f"was not ready within {format_duration(timeout)}"
+                cause = f"exited with code {spawned.exit.result()} before it was ready" if spawned.failed() else late
+                await spawned.stop()
+                raise AssertionError(f"`{command.run}` {cause}.\n{spawned.output.text()}\n{describe(probe)}")
+            await asyncio.sleep(_READY_POLL)
+        return spawned
+
+    async def read(self, path: str) -> bytes | None:
+        data = await self.sandbox.read_file(path, READ_LIMIT + 1)
+        if data and len(data) > READ_LIMIT:
+            raise UsageError(f"{path} is over the limit of {READ_LIMIT // 2**20} MiB. Examine it with c.exec().")
+        return data
+
+    async def write(self, files: Sequence[File]) -> None:
+        await self.sandbox.write_files(files)
+        self.conversation.snapshot.forget([file.path for file in files])
+
+    async def keep(self, path: str) -> bool:
+        paths = [path]
+        if (data := await self.read(path)) is None:
+            folder = shlex.quote(self.sandbox.resolve(path))
+            listing = await self.sandbox.exec(Command(f"cd {folder} && find . -type f -print0", role="checks"))
+            paths = [f"{path}/{name[2:]}" for name in listing.stdout.split("\0")[:-1] if name.startswith("./")]
+        room, kept = READ_LIMIT, False
+        for number, name in enumerate(paths):
+            content = data if data is not None else await self.sandbox.read_file(name, room + 1)
+            if number == KEEP_LIMIT or len(content or b"") > room:
+                self._journal.warn(f"c.keep({path!r}) stopped at {KEEP_LIMIT:,} files or {READ_LIMIT // 2**20} MiB.")
+                break
+            if content is not None and "\\" not in name:
+                self._journal.save(f"{KEPT}/{name}", content)
+                room, kept = room - len(content), True
+        return kept
+
+    async def judge(self, question: str, on: str | None) -> Grade:
+        judge, journal, conversation = self._ready.cell.judge, self._journal, self.conversation
+        if judge is None:
+            raise InfraError("c.judge() was called, but this eval has no judge. Give the config one, with judge=.")
+        hide = journal.redactor.text
+        prompts = tuple(map(hide, conversation.prompts))
+        evidence = Evidence(hide(question), prompts, hide(conversation.text), conversation.diff, on and hide(on))
+        try:
+            with journal.clock.paused():  # A slow judge isn't the agent's fault.
+                async with asyncio.timeout(JUDGE_PATIENCE):
+                    async with open_route(self._ready.judge_way, self._attempt, self._secrets) as route:
+                        grade = await judge.grade(evidence, JudgeContext(self._attempt, route))
+        except TimeoutError:
+            raise InfraError("the judge gave no answer in time") from None
+        except (UsageError, AssertionError) as error:
+            raise InfraError(f"the judge failed: {type(error).__name__}: {error}") from None
+        journal.judge_usage = grade.usage + journal.judge_usage if grade.usage else journal.judge_usage
+        if not isinstance(grade.score, int | float) or not 0 <= grade.score <= 1:
+            raise InfraError(f"the judge gave the score {grade.score!r}, which is not a number from 0 to 1")
+        return grade

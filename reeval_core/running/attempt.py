@@ -1,0 +1,287 @@
+"""One attempt from start to end: route, sandbox, setup, session, body, clean-up."""
+
+import asyncio
+import inspect
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import Any, TypeVar
+
+from attrs import evolve, field, frozen
+
+from reeval_core.authoring.tracing import describe
+from reeval_core.errors import InfraError, UsageError
+from reeval_core.planning.plan import PlannedAttempt
+from reeval_core.protocols import (
+    AttemptContext,
+    AttemptError,
+    AttemptResult,
+    ErrorKind,
+    Finished,
+    Outcome,
+    Route,
+    RunContext,
+    SandboxContext,
+    SessionContext,
+    Timings,
+)
+from reeval_core.running import failures, tasks
+from reeval_core.running.actions import Actions, open_route
+from reeval_core.running.bridge import Bridge
+from reeval_core.running.context import EvalContext
+from reeval_core.running.folder import AttemptFolder
+from reeval_core.running.journal import AttemptOver, Feedback, Journal
+from reeval_core.running.redaction import Redactor
+from reeval_core.running.transcript import timestamp
+from reeval_core.running.turn import called_server, opened_skill
+from reeval_core.running.variables import Variables
+from reeval_core.toolkit import debug, format_duration
+
+T = TypeVar("T")
+
+_CLEAN_UP_PATIENCE = 120.0
+_SESSION_CLOSE_PATIENCE = 10.0
+
+
+@frozen
+class Shared:
+    """What all of a run's attempts have in common."""
+
+    run: RunContext
+    secrets: Mapping[str, str] = field(repr=False)
+    redactor: Redactor
+    keep_failed: bool = False
+
+
+def bare_result(planned: PlannedAttempt, outcome: Outcome, **details: Any) -> AttemptResult:
+    cell = planned.ready.cell
+    return AttemptResult(planned.id, cell.eval.name, cell.key, planned.case, planned.run, outcome, **details)
+
+
+class Attempt:
+    def __init__(self, planned: PlannedAttempt, shared: Shared, folder: AttemptFolder, feedback: Feedback):
+        self._planned, self._shared, self._cell = planned, shared, planned.ready.cell
+        self._journal = Journal(folder, shared.redactor, feedback)
+        self._context = AttemptContext(planned.id, shared.run, self._journal)
+        self._held: list[tuple[ErrorKind, tasks.Held[Any]]] = []
+        self._actions: Actions | None = None
+        self._bridge: Bridge | None = None
+        self._error: AttemptError | None = None
+        self._start_retries = 0
+        self._spent: dict[str, float] = {}
+        self._stage, self._stage_began = "sandbox", time.monotonic()
+
+    def interrupt(self, reason: str) -> None:
+        """Stop the attempt, which then counts for nothing."""
+        self._journal.end("skipped", None, reason, interrupted=True)
+
+    async def run(self) -> Finished:
+        """Raises `OSError` if the attempt's folder can't be written, and nothing else."""
+        journal, started_at = self._journal, time.time()
+        try:
+            await self._try()
+        except AttemptOver:
+            pass
+        except Exception as error:
+            journal.broke("sandbox" if self._stage in ("sandbox", "body") else "setup", error)
+        finally:
+            journal.settle()
+            kept = await self._clean_up()
+        journal.write_logs()
+        if journal.disk_error:
+            raise journal.disk_error
+        return Finished(evolve(self._result(started_at), kept=kept), journal.halt, journal.was_rate_limited)
+
+    def _enter_stage(self, stage: str) -> None:
+        now = time.monotonic()
+        self._spent[self._stage] = now - self._stage_began
+        self._stage, self._stage_began = stage, now
+        debug("attempt", id=self._planned.id, stage=stage)
+
+    async def _try(self) -> None:
+        ready, cell, journal, secrets = self._planned.ready, self._cell, self._journal, self._shared.secrets
+        variables = Variables(cell, secrets)
+        route: Route | None = None
+        if ready.harness_way and ready.harness_way.offer:
+            route = await self._hold("session", lambda: open_route(ready.harness_way, self._context, secrets))
+        egress, credentials = ready.setup_egress or ready.egress, tuple(variables.credentials)
+        wanted = SandboxContext(
+            self._context, cell.layout, cell.needs_agent, variables.shared, egress, credentials, route
+        )
+        sandbox = await self._hold("sandbox", lambda: cell.sandbox.start(wanted))
+        self._actions = actions = Actions(ready, self._context, journal, sandbox, variables.private, secrets)
+        self._bridge = Bridge(journal, sandbox)
+        c = EvalContext(actions, self._bridge, journal, self._shared.run.root, baseline=cell.role == "baseline")
+
+        self._enter_stage("setup")
+        await self._set_up(actions, c)
+
+        self._enter_stage("session")
+        materials = ready.materials
+        given = SessionContext(
+            self._context, sandbox, cell.layout, materials.rules, materials.skills, variables.servers, route
+        )
+        actions.conversation.session = await self._start_session(given)
+
+        self._enter_stage("body")
+        late = f"the attempt timed out: it reached its time limit of {format_duration(cell.timeout)}"
+        journal.clock.set(cell.timeout, lambda: journal.end("fail", "timeout", late))
+        self._error = await self._run_function(cell.eval.body, c)
+        c._warn_of_skill_check()
+
+    async def _set_up(self, actions: Actions, c: EvalContext) -> None:
+        ready, cell, journal = self._planned.ready, self._cell, self._journal
+        late = f"setup did not finish within {format_duration(cell.setup_timeout)}. To allow more, set setup_timeout."
+        journal.clock.set(cell.setup_timeout, lambda: journal.end("infra_error", "setup", late))
+        if ready.materials.files:
+            await self._unless_over(actions.write(ready.materials.files))
+        if (prepare := cell.eval.options.prepare) and (error := await self._run_function(prepare, c)):
+            raise InfraError(f"prepare failed: {error.message}")
+        for step in cell.environment.setup:
+            if not (result := await self._unless_over(actions.exec(actions.command(step)))):
+                raise InfraError(f"setup failed: {describe(result)}")
+        if ready.setup_egress:
+            await self._unless_over(actions.sandbox.set_egress(ready.egress))
+        journal.clock.set(0, None)
+
+    async def _start_session(self, given: SessionContext) -> Any:
+        harness = self._cell.harness
+        for retry in (0, 1):
+            self._start_retries, context = retry, evolve(given, retry=retry)
+            try:
+                return await self._hold("session", lambda: harness.start(context), harness.start_timeout)  # noqa: B023
+            except TimeoutError:
+                await self._held.pop()[1].release(min(harness.start_timeout, tasks.GRACE))
+        limit = format_duration(harness.start_timeout)
+        self._journal.end(
+            "infra_error", "session", f"{harness.id}: session did not become ready within {limit} (tried twice)"
+        )
+        raise AttemptOver
+
+    async def _hold(
+        self, kind: ErrorKind, start: Callable[[], AbstractAsyncContextManager[T]], timeout: float | None = None
+    ) -> T:
+        """Enter a plugin's context until clean-up. If it fails, now or later, the attempt ends."""
+        journal = self._journal
+        held = tasks.Held(start)
+        self._held.append((kind, held))
+
+        def on_done(task: asyncio.Task[None]) -> None:
+            if not held.released:
+                journal.broke(
+                    kind, (not task.cancelled() and task.exception()) or InfraError(f"the {kind} ended early")
+                )
+
+        held.task.add_done_callback(on_done)
+        await tasks.wait_for_any(held.entered, journal.over, timeout=timeout)
+        if journal.over.done():
+            raise AttemptOver
+        if not held.entered.done():
+            raise TimeoutError
+        return held.entered.result()
+
+    async def _unless_over(self, work: Awaitable[T]) -> T:
+        task = asyncio.ensure_future(work)
+        await tasks.wait_for_any(task, self._journal.over)
+        if self._journal.over.done():
+            await tasks.stop([task], tasks.GRACE)
+            raise AttemptOver
+        return task.result()
+
+    async def _run_function(self, function: Callable[..., object], c: EvalContext) -> AttemptError | None:
+        """Run the body or `prepare`, and say why it failed, if it did."""
+        assert self._bridge
+        journal, arguments = self._journal, self._cell.eval.arguments(self._planned.case)
+
+        def call() -> None:
+            returned = function(c, *arguments)
+            if inspect.iscoroutine(returned) or inspect.isgenerator(returned):
+                returned.close()
+                raise UsageError("the function is async or a generator, so it never ran. Make it a plain one.")
+            if returned is False:
+                raise UsageError("the function returned False, which checks nothing. Use assert or c.check().")
+
+        error = await self._bridge.run(call)
+        if isinstance(error, InfraError):
+            journal.broke("eval", error)
+        if journal.over.done():
+            raise AttemptOver
+        if error:
+            kind: ErrorKind = "assertion" if isinstance(error, AssertionError) else "exception"
+            return journal.error(kind, failures.raised(error, self._shared.run.root, journal.redactor.text))
+        if failed := [check.label for check in journal.checks if not check.passed]:
+            return journal.error("check", f"failed: {', '.join(dict.fromkeys(failed))}")
+        return None
+
+    def _outcome(self) -> tuple[Outcome, AttemptError | None]:
+        if ending := self._journal.ending:
+            return ending.outcome, AttemptError(ending.kind, ending.message) if ending.kind else None
+        return "fail" if self._error else "pass", self._error
+
+    async def _clean_up(self) -> str | None:
+        """Release everything, newest first. Returns how to enter the sandbox, if it was kept."""
+        journal, actions, kept = self._journal, self._actions, None
+        if self._bridge:
+            await self._bridge.close()
+        self._enter_stage("clean-up")
+        for kind, held in reversed(self._held):
+            if kind == "sandbox" and actions:
+                actions.conversation.snapshot.close()
+                await tasks.stop([spawned.exit for spawned in actions.spawned], 0)
+                if self._shared.keep_failed and self._outcome()[0] in ("fail", "infra_error"):
+                    try:
+                        kept = await asyncio.wait_for(actions.sandbox.keep(), _CLEAN_UP_PATIENCE)
+                    except Exception as error:
+                        journal.warn(f"The sandbox could not be kept: {error}")
+            hurried = journal.ending and journal.ending.interrupted
+            session_patience = tasks.GRACE / 6 if hurried else _SESSION_CLOSE_PATIENCE
+            problem = await held.release(_CLEAN_UP_PATIENCE if kind == "sandbox" else session_patience)
+            if problem and not journal.ending:
+                journal.warn(f"The {kind} did not close cleanly: {problem}")
+        return kept
+
+    def _result(self, started_at: float) -> AttemptResult:
+        journal, actions, materials = self._journal, self._actions, self._planned.ready.materials
+        outcome, error = self._outcome()
+        events = actions.conversation.events if actions else []
+        ms = {stage: round(spent * 1000) for stage, spent in self._spent.items()}
+        in_turns, waiting = sum(turn.duration_ms for turn in journal.turns), round(journal.time_waited() * 1000)
+        reported = [turn.usage for turn in journal.turns if turn.usage]
+        result = bare_result(
+            self._planned,
+            outcome,
+            error=error,
+            checks=tuple(journal.checks),
+            turns=tuple(journal.turns),
+            start_retries=self._start_retries,
+            timings=Timings(
+                started_at=timestamp(started_at),
+                total_ms=sum(ms.values()) + round((time.monotonic() - self._stage_began) * 1000),
+                sandbox_ms=ms["sandbox"],
+                setup_ms=ms.get("setup", 0),
+                session_ms=ms.get("session", 0),
+                agent_ms=max(0, in_turns - waiting),
+                waiting_ms=waiting,
+                checks_ms=max(0, ms.get("body", 0) - in_turns),
+            ),
+            notes=dict(journal.notes),
+            judgements=tuple(journal.judgements),
+            usage=journal.metered or (sum(reported[1:], reported[0]) if reported else None),
+            metered=journal.metered is not None,
+            judge_usage=journal.judge_usage,
+            treatment=journal.treatments,
+            used=(
+                *(f"skill {skill.name}" for skill in materials.skills if opened_skill(events, skill.name)),
+                *(f"mcp {name}" for name in self._cell.environment.mcp if called_server(events, name)),
+            ),
+            warnings=tuple(journal.warnings),
+            skip_reason=journal.ending.message if journal.ending and outcome == "skipped" else None,
+            interrupted=bool(journal.ending and journal.ending.interrupted),
+        )
+        if not actions:
+            return result
+        egress, hide = actions.sandbox.egress_record(), journal.redactor.text
+        contacted, blocked = (
+            tuple(evolve(h, host=hide(h.host)) for h in hs) for hs in (egress.contacted, egress.blocked)
+        )
+        return evolve(result, egress=evolve(egress, contacted=contacted, blocked=blocked))

@@ -1,0 +1,139 @@
+"""Runs an eval's function in a thread, and its calls on the event loop."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import ctypes
+import io
+import sys
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, TextIO, TypeVar
+
+from reeval_core.errors import UsageError
+from reeval_core.protocols import ErrorKind, StartedSandbox
+from reeval_core.running import tasks
+from reeval_core.running.journal import AttemptOver, Journal
+
+T = TypeVar("T")
+
+_UNWIND_PATIENCE = 0.5
+_LAST_DIFF_PATIENCE = 10.0
+
+_this_thread = threading.local()
+
+
+class _Printed(io.TextIOBase):
+    """Sends what a body prints to its attempt's log, and anything else to stderr."""
+
+    def __init__(self, stderr: TextIO):
+        self._stderr = stderr
+        self.buffer = stderr.buffer if hasattr(stderr, "buffer") else None
+
+    def write(self, text: str) -> int:
+        journal: Journal | None = getattr(_this_thread, "journal", None)
+        if journal is None:
+            return self._stderr.write(text)
+        journal.log("body.log", text)
+        return len(text)
+
+    def flush(self) -> None:
+        self._stderr.flush()
+
+    def fileno(self) -> int:
+        return self._stderr.fileno()
+
+
+@contextlib.contextmanager
+def capturing_prints() -> Iterator[None]:
+    """Keep bodies' prints out of the results and the progress line, and their secrets off the screen."""
+    printed: Any = _Printed(sys.stderr)
+    with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
+        yield
+
+
+class Bridge:
+    def __init__(self, journal: Journal, sandbox: StartedSandbox):
+        self._journal = journal
+        self._sandbox = sandbox
+        self._loop = asyncio.get_running_loop()
+        self._calls: dict[asyncio.Task[None], tuple[concurrent.futures.Future[Any], bool]] = {}
+        self._thread: threading.Thread | None = None
+        self._returned: asyncio.Future[BaseException | None] = self._loop.create_future()
+
+    async def run(self, function: Callable[[], object]) -> BaseException | None:
+        """Wait until the function returns or the attempt ends, and give what it raised."""
+        self._returned = returned = self._loop.create_future()
+
+        def in_thread() -> None:
+            _this_thread.journal, raised = self._journal, None
+            with contextlib.suppress(AttemptOver, RuntimeError):  # Abandoned, maybe after the loop has closed.
+                try:
+                    function()
+                except BaseException as error:
+                    raised = error
+                self._loop.call_soon_threadsafe(returned.set_result, raised)
+
+        self._thread = threading.Thread(target=in_thread, daemon=True, name="reeval body")
+        self._thread.start()
+        await tasks.wait_for_any(returned, self._journal.over)
+        return returned.result() if returned.done() else None
+
+    def raise_if_over(self) -> None:
+        if self._journal.over.done():
+            raise self._stopped()
+
+    def _stopped(self) -> BaseException:
+        ending = self._journal.ending
+        return ending.exception() if ending else AttemptOver("this attempt has ended")
+
+    def call(self, kind: ErrorKind, work: Callable[[], Awaitable[T]], *, stops_itself: bool = False) -> T:
+        """From the body's thread: do `work` on the loop. `kind` says what broke if it fails."""
+        self.raise_if_over()
+        answer: concurrent.futures.Future[T] = concurrent.futures.Future()
+
+        def begin() -> None:
+            task = self._loop.create_task(self._answer(kind, work, answer))
+            self._calls[task] = answer, stops_itself
+            task.add_done_callback(self._finished)
+
+        self._loop.call_soon_threadsafe(begin)
+        return answer.result()
+
+    async def _answer(
+        self, kind: ErrorKind, work: Callable[[], Awaitable[T]], answer: concurrent.futures.Future[T]
+    ) -> None:
+        journal = self._journal
+        try:
+            if not journal.over.done():
+                value = await work()
+                if not journal.over.done():
+                    answer.set_result(value)
+        except (UsageError, AssertionError) as mistake:
+            if not journal.over.done():
+                answer.set_exception(mistake)
+        except Exception as error:
+            if kind == "sandbox" and journal.turns and (exhausted := await self._sandbox.exhausted()):
+                journal.end("fail", "agent", exhausted)
+            journal.broke(kind, error)
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        if (call := self._calls.pop(task, None)) and not call[0].done():
+            call[0].set_exception(self._stopped())
+
+    async def close(self) -> None:
+        """End the calls in progress, and give the body a moment to unwind before it is abandoned."""
+        if self._calls:
+            turns = [task for task, (_, stops_itself) in self._calls.items() if stops_itself]
+            await tasks.stop([task for task in self._calls if task not in turns], tasks.GRACE)
+            if turns:
+                await asyncio.wait(turns, timeout=tasks.GRACE + _LAST_DIFF_PATIENCE)
+            for task in list(self._calls):
+                task.cancel()
+                self._finished(task)
+        if self._thread and self._thread.ident:
+            await tasks.wait_for_any(self._returned, timeout=_UNWIND_PATIENCE)
+            if not self._returned.done():  # This stops a Python loop, though not a sleep.
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                    ctypes.c_ulong(self._thread.ident), ctypes.py_object(AttemptOver)
+                )

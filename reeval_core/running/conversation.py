@@ -1,0 +1,155 @@
+"""An attempt's turns: the prompts, the events, and what each turn changed."""
+
+import asyncio
+import re
+import time
+
+from attrs import evolve
+
+from reeval_core.protocols import (
+    ChangeKind,
+    Event,
+    FileEditEvent,
+    Session,
+    StartedSandbox,
+    ToolEvent,
+    TurnRecord,
+    TurnResult,
+)
+from reeval_core.running import folder, tasks
+from reeval_core.running.journal import Journal
+from reeval_core.running.patch import net_changes, patch
+from reeval_core.running.snapshot import Change, Snapshot, Version
+from reeval_core.running.transcript import Transcript
+from reeval_core.running.turn import Turn
+from reeval_core.toolkit import format_duration, offload
+
+_SERVED_EFFORT = re.compile(r"\[(?:[^\]]*,)?\s*effort=([^\],]+)")
+
+
+class Conversation:
+    def __init__(self, journal: Journal, sandbox: StartedSandbox):
+        self._journal = journal
+        self._sandbox = sandbox
+        self._transcript = Transcript(journal.redactor)
+        self._changes: list[Change] = []
+        self._one_at_a_time = asyncio.Lock()
+        self.snapshot = Snapshot(sandbox)
+        self.session: Session | None = None
+        self.prompts: list[str] = []
+        self.events: list[Event] = []
+        self.text = ""
+        self.diff = ""
+
+    async def send(self, prompt: str, limit: float | None) -> Turn:
+        """Run a turn and record it, also when the attempt ends in the middle of it."""
+        async with self._one_at_a_time:
+            journal, index, first_event = self._journal, len(self.prompts), len(self.events)
+            await self.snapshot.advance(report=False)
+            await self._sandbox.exhausted()  # What ran out before this turn isn't the agent's doing.
+            self.prompts.append(prompt)
+            self._transcript.prompt(index, prompt)
+            started = time.monotonic()
+            result = await self._run_agent(index, prompt, limit)
+            events = self.events[first_event:]
+            record = self._record(result, events, round((time.monotonic() - started) * 1000))
+            self._transcript.turn_end(index, record)
+            journal.write(folder.TRANSCRIPT, self._transcript.take(), append=True)
+            self.text = result.text
+            interrupted = journal.ending and journal.ending.interrupted
+            changes, diff = ([], "") if interrupted else await self._record_changes(index)
+            changed = [change.path for change in changes]
+            return Turn(result.text, result.status, record.model, record.usage, events, diff, changed)
+
+    async def _run_agent(self, index: int, prompt: str, limit: float | None) -> TurnResult:
+        assert self.session
+        journal, listening = self._journal, True
+
+        def emit(event: Event) -> None:
+            if listening and self._transcript.event(index, event):
+                self.events.append(event)
+
+        work = asyncio.ensure_future(self.session.send(prompt, emit))
+        try:
+            await self._wait(work, limit)
+            if not work.done():
+                await tasks.stop([work], tasks.GRACE)
+                work.cancel()
+                return TurnResult(status="aborted")
+        finally:
+            listening = False
+        error = asyncio.CancelledError("the harness cancelled its own turn") if work.cancelled() else work.exception()
+        if not error and not isinstance(work.result(), TurnResult):
+            error = TypeError(f"the harness's send() returned {work.result()!r}, not a TurnResult")
+        result = TurnResult(status="error") if error else work.result()
+        if exhausted := await self._sandbox.exhausted():
+            journal.end("fail", "agent", exhausted)
+            return evolve(result, status="gave-up")
+        if error:
+            journal.broke("turn", error)
+        elif result.status == "gave-up":
+            journal.end("fail", "agent", result.error or "the agent gave up")
+        elif result.status != "completed":
+            journal.end("infra_error", "turn", result.error or f"the turn ended with status {result.status!r}")
+        return result
+
+    async def _wait(self, work: asyncio.Future[TurnResult], limit: float | None) -> None:
+        journal = self._journal
+        if limit is None:
+            await tasks.wait_for_any(work, journal.over)
+            return
+        deadline = time.monotonic() - journal.time_waited() + limit
+        while not (work.done() or journal.over.done()):
+            if (left := deadline - (time.monotonic() - journal.time_waited())) <= 0:
+                journal.end("fail", "timeout", f"the turn timed out: it reached its limit of {format_duration(limit)}")
+            await tasks.wait_for_any(work, journal.over, timeout=max(left, 0.01))
+
+    def _record(self, result: TurnResult, events: list[Event], duration_ms: int) -> TurnRecord:
+        journal = self._journal
+        model = journal.served_model or result.model
+        effort = _SERVED_EFFORT.search(model or "")
+        record = TurnRecord(
+            status=result.status,
+            text=journal.clean(result.text),
+            model=model and journal.clean(model),
+            usage=journal.metered_in_turn if journal.metered else result.usage,
+            effort=effort[1].strip() if effort else None,
+            tool_calls=len({e.tool_call_id for e in events if isinstance(e, ToolEvent | FileEditEvent)}),
+            duration_ms=duration_ms,
+        )
+        journal.metered_in_turn = None
+        journal.turns.append(record)
+        return record
+
+    async def _record_changes(self, index: int) -> tuple[list[Change], str]:
+        found = await self.snapshot.advance(report=True)
+        earlier = list(self._changes)
+
+        def describe() -> tuple[list[Change], str, str, bytes]:
+            changes = [self._redacted(change) for change in found]
+            diff = patch(changes)
+            whole = patch(net_changes(earlier + changes)) if earlier else diff
+            return changes, diff, whole, "".join(_stored(index, change).line() for change in changes).encode()
+
+        sizes = (len(v.content or b"") for c in (*earlier, *found) for v in (c.before, c.after) if v)
+        changes, diff, self.diff, lines = await offload(describe, sizes)
+        self._changes += changes
+        self._journal.write(folder.DIFF, self.diff.encode(errors="backslashreplace"))
+        if lines:
+            self._journal.write(folder.CHANGES, lines, append=True)
+        return changes, diff
+
+    def _redacted(self, change: Change) -> Change:
+        redactor = self._journal.redactor
+
+        def version(old: Version | None) -> Version | None:
+            return Version(old.kind, redactor.bytes(old.content)) if old and old.content else old
+
+        return Change(redactor.text(change.path), version(change.before), version(change.after))
+
+
+def _stored(turn: int, change: Change) -> folder.StoredChange:
+    if change.after is None:
+        return folder.StoredChange(turn, change.path, "delete")
+    kind: ChangeKind = "modify" if change.before else "create"
+    return folder.StoredChange(turn, change.path, kind, change.after.kind, change.after.content)

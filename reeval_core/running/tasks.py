@@ -1,0 +1,62 @@
+"""Runs plugins' code so that none of it can hang an attempt."""
+
+import asyncio
+from collections.abc import Callable, Collection
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+GRACE = 3.0
+"""Seconds that an agent has to stop, once told to."""
+
+
+async def wait_for_any(*futures: asyncio.Future[Any], timeout: float | None = None) -> None:
+    if not any(future.done() for future in futures):
+        await asyncio.wait(futures, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+
+
+async def stop(tasks: Collection[asyncio.Future[Any]], patience: float) -> None:
+    """Cancel tasks and wait for them, but not for longer than `patience`."""
+    running = [task for task in tasks if task.cancel()]
+    for task in tasks:
+        task.add_done_callback(_ignore_result)
+    if running and patience:
+        await asyncio.wait(running, timeout=patience)
+
+
+def _ignore_result(task: asyncio.Future[Any]) -> None:
+    if not task.cancelled():
+        task.exception()
+
+
+class Held(Generic[T]):
+    """A context manager that is entered and left in a task of its own, which can be abandoned."""
+
+    def __init__(self, start: Callable[[], AbstractAsyncContextManager[T]]):
+        loop = asyncio.get_running_loop()
+        self.entered: asyncio.Future[T] = loop.create_future()
+        self._released = loop.create_future()
+        self.task = loop.create_task(self._hold(start))
+        self.task.add_done_callback(_ignore_result)
+
+    async def _hold(self, start: Callable[[], AbstractAsyncContextManager[T]]) -> None:
+        async with start() as value:
+            self.entered.set_result(value)
+            await asyncio.shield(self._released)
+
+    @property
+    def released(self) -> bool:
+        return self._released.done()
+
+    async def release(self, patience: float) -> BaseException | None:
+        """Leave the context, or give up entering it. Returns what went wrong in leaving."""
+        if not self._released.done():
+            self._released.set_result(None)
+        if not self.entered.done():
+            await stop([self.task], patience)
+            return None
+        await wait_for_any(self.task, timeout=patience)
+        if self.task.cancel():
+            return TimeoutError(f"it was still closing after {patience:g}s")
+        return None if self.task.cancelled() else self.task.exception()
