@@ -39,6 +39,7 @@ class Entered:
 
 
 def does_not_apply(why: str) -> NoReturn:
+    __tracebackhide__ = True
     pytest.skip(f"does not apply: {why}")
 
 

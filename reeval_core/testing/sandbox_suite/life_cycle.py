@@ -6,18 +6,20 @@ import os
 import posixpath
 import secrets
 import signal
+import tempfile
 import typing
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
-from reeval_core.protocols import Capability, Command, InfraError, Layout, Sandbox, StartedSandbox
+from reeval_core.protocols import Capability, Command, File, InfraError, Layout, Sandbox, StartedSandbox
 from reeval_core.testing.checks import check, does_not_apply
 from reeval_core.testing.contexts import another_attempt, attempt_context
 from reeval_core.testing.probes import once_written, output, read_all
 from reeval_core.testing.sandbox_suite.base import SandboxFixtures, Start
 from reeval_core.testing.sandbox_suite.endings import DETACH, require_setsid
+from reeval_core.toolkit import remove_tree
 
 
 class Sleeper:
@@ -55,6 +57,14 @@ class LifeCycleChecks(SandboxFixtures):
         for pid in sleeper.pids():  # What a faulty sandbox left.
             with contextlib.suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
+
+    @pytest.fixture
+    def temporary(self, monkeypatch: pytest.MonkeyPatch) -> Iterator[Path]:
+        """Where `tempfile` puts things during the check. `tmp_path` can be too long for a socket's path."""
+        folder = tempfile.mkdtemp()
+        monkeypatch.setattr(tempfile, "tempdir", folder)
+        yield Path(folder)
+        remove_tree(folder)
 
     def test_it_describes_itself(self, sandbox: Sandbox) -> None:
         assert isinstance(sandbox.id, str)
@@ -112,12 +122,12 @@ class LifeCycleChecks(SandboxFixtures):
             await self.eventually(sleeper.is_gone, "a detached process to end with its sandbox")
 
     @check
-    async def test_nothing_outlives_it_when_cancelled(self, start: Start, sleeper: Sleeper) -> None:
-        marks: list[Path] = []
+    async def test_nothing_outlives_it_when_cancelled(self, start: Start, sleeper: Sleeper, temporary: Path) -> None:
+        on_host: list[Path] = []
 
         async def cancelled() -> None:
             async with start(attempt=attempt) as box:
-                marks.append(await _leave_a_mark(box))
+                on_host.extend(await _folders_on_host(box, temporary))
                 await sleeper.start(box, "{}")
                 task.cancel()
                 await asyncio.Event().wait()
@@ -127,7 +137,7 @@ class LifeCycleChecks(SandboxFixtures):
             with pytest.raises(asyncio.CancelledError):
                 await task
             await self.eventually(sleeper.is_gone, "a process to end with its cancelled sandbox")
-            assert not marks[0].exists()
+            assert [path for path in on_host if path.exists()] == []
 
     @check
     async def test_a_cancelled_start_lets_the_cancellation_out(self, start: Start) -> None:
@@ -146,10 +156,10 @@ class LifeCycleChecks(SandboxFixtures):
                 assert await output(box, "echo next") == "next\n"
 
     @check
-    async def test_no_file_outlives_it(self, start: Start) -> None:
+    async def test_no_file_outlives_it(self, start: Start, temporary: Path) -> None:
         async with attempt_context() as attempt:
             async with start(attempt=attempt) as box:
-                on_host = [Path(box.workspace), Path(box.home)] if (await _leave_a_mark(box)).exists() else []
+                on_host = await _folders_on_host(box, temporary)
                 if box.state_dir:
                     (box.state_dir / "snapshot").touch()
                     on_host.append(box.state_dir)
@@ -193,7 +203,9 @@ class LifeCycleChecks(SandboxFixtures):
         assert box.egress_record().contacted == ()
 
 
-async def _leave_a_mark(box: StartedSandbox) -> Path:
-    """Write a file, and give the path that it has on the host if the workspace is a folder there."""
-    await box.write_file(name := secrets.token_hex(8), b"")
-    return Path(box.workspace, name)
+async def _folders_on_host(box: StartedSandbox, temporary: Path) -> list[Path]:
+    """The host's folders that hold the workspace and the home, as far as they can be found."""
+    name = secrets.token_hex(8)
+    await box.write_files([File(name), File(f"~/{name}")])
+    marks = [Path(box.workspace, name), Path(box.home, name), *temporary.rglob(name)]
+    return [mark.parent for mark in marks if os.path.exists(mark)]
