@@ -33,10 +33,7 @@ class RemoteProcess:
             await self._link.call("signal a command", "signal", self._number, int(number))
 
     async def kill(self) -> None:
-        """Never raises: it is called while tidying up, and a lost sandbox's processes are gone already."""
-        with contextlib.suppress(InfraError):
-            try:
-                async with asyncio.timeout(_KILL_PATIENCE):
-                    await self._link.call("end a command", "kill", self._number)
-            except TimeoutError:
-                await self._link.give_up("did not end a command when told to")
+        """Never raises or waits long, as it is called while tidying up. A hung helper is the link's to find."""
+        with contextlib.suppress(InfraError, TimeoutError):
+            async with asyncio.timeout(_KILL_PATIENCE):
+                await self._link.call("end a command", "kill", self._number)

@@ -10,7 +10,7 @@ from reeval_kit_isolation._helper.wire import SYSTEM_BUNDLES
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 CA_VARIABLES = (
-    "SSL_CERT_FILE",  # OpenSSL, and so Python, Ruby and wget; also Go, uv and rustls.
+    "SSL_CERT_FILE",  # OpenSSL, and so Python and Ruby; also Go, uv and rustls.
     "CURL_CA_BUNDLE",
     "REQUESTS_CA_BUNDLE",
     "NODE_EXTRA_CA_CERTS",
@@ -36,7 +36,7 @@ def network_variables(proxy_port: int, bundle: str) -> dict[str, str]:
         **proxies,
         **{name.upper(): value for name, value in proxies.items()},
         "NODE_USE_ENV_PROXY": "1",
-        **dict.fromkeys(CA_VARIABLES if bundle else (), bundle),
+        **({**dict.fromkeys(CA_VARIABLES, bundle), "SYSTEM_WGETRC": f"{bundle}.wgetrc"} if bundle else {}),
     }
 
 

@@ -34,14 +34,20 @@ class Files:
                 self.write([(b".", b"", "folder")], False)
 
     def write_bundle(self, certificates: bytes) -> str:
-        """Write a CA bundle with this machine's certificates and these, and return its path."""
+        """Write a CA bundle with this machine's certificates and these, and return its path.
+
+        A wget built on GnuTLS reads no variable for it, so it gets a file of settings beside the bundle.
+        """
         sources = (os.environ.get("SSL_CERT_FILE", ""), *wire.SYSTEM_BUNDLES)
         known = next(filter(None, map(read_regular, sources)), b"")
         unique = dict.fromkeys((certificates + known.rstrip() + b"\n").split(_END)[:-1])
         parent = next((path for path in ("/tmp", "/dev/shm") if os.access(path, os.W_OK)), self.home)
         self._bundle_folder = f"{parent}/.reeval-{os.urandom(6).hex()}"
         write_entry(self._bundle_folder, "ca.pem", _END.join([*unique, b""]))
-        return f"{self._bundle_folder}/ca.pem"
+        bundle = f"{self._bundle_folder}/ca.pem"
+        wget_settings = (read_regular("/etc/wgetrc") or b"") + os.fsencode(f"\nca_certificate = {bundle}\n")
+        write_entry(self._bundle_folder, "ca.pem.wgetrc", wget_settings)
+        return bundle
 
     def remove_bundle(self) -> None:
         if self._bundle_folder:
