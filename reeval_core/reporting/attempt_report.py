@@ -28,7 +28,7 @@ def find_attempt(record: Record, name: str) -> AttemptResult:
     ]
     if len(found) == 1:
         return found[0]
-    run = record.manifest.id
+    run = words.run_name(record)
     if found:
         ids = words.some((attempt.id for attempt in found), 3)
         raise UsageError(f"{len(found):,} attempts' ids start with {name!r}: {ids}. Give more of one.")
@@ -58,7 +58,8 @@ def blocks(record: Record, attempt: AttemptResult) -> Iterator[Block]:
     if earlier := record.retried.get(attempt.id):
         yield Heading("Earlier tries")
         for each in earlier:
-            yield Line(f"{_headline(each)} Its files are in", command=str(record.folder(each).path))
+            files = words.place(record.folder(each).path) if each.dir else None
+            yield Line(_headline(each) + (" Its files are in" if files else ""), command=files)
             yield from (Quote(failures.excerpt(text)) for text in failures.evidence(each))
     if entries := folder.transcript():
         yield Heading("Transcript")
@@ -80,7 +81,7 @@ def blocks(record: Record, attempt: AttemptResult) -> Iterator[Block]:
     if attempt.kept:
         yield Line("Its sandbox was kept:", command=attempt.kept)
     if folder.path.is_dir():
-        yield Line("Its files, uncut, are in", "quiet", str(folder.path))
+        yield Line("Its files, uncut, are in", "quiet", words.place(folder.path))
     else:
         yield Line("Its folder isn't in the record, so there is no transcript, diff or log.", "quiet")
 
@@ -162,8 +163,7 @@ def _entry(entry: Mapping[str, Any]) -> Iterator[Block]:
             yield Line(f"{kind} {path} (+{entry.get('added', 0)} -{entry.get('removed', 0)})", strong=True)
         case {"type": "error", "message": body}:
             yield Line("error", "bad", strong=True)
-        case {"status": status}:
-            body = entry.get("error")
+        case {"type": "turn-end", "status": status}:
             yield Line(f"turn ended: {status}", "quiet")
         case _:
             body = entry

@@ -14,6 +14,8 @@ _MOST_GROUPS = 6
 _MOST_KEPT = 5
 _QUOTED_LINES = 16
 _QUOTED_WIDTH = 300
+_PLACE = re.compile(r"^(?:  at )?(.{1,300}?\.py:\d+): ", re.MULTILINE)
+_VARIES = re.compile(r"(?=.*[\d/]).{5,}")
 _KINDS = {
     "assertion": "an assert failed",
     "timeout": "the time limit passed",
@@ -45,11 +47,13 @@ def evidence(attempt: AttemptResult) -> list[str]:
 
 
 def _signature(attempt: AttemptResult) -> tuple[str, ...]:
-    """Values differ from one attempt to the next, so a message is known by its first line."""
-    first = attempt.error.message.partition("\n")[0] if attempt.error and attempt.error.kind != "check" else ""
+    """Values and ids differ from one attempt to the next, so a message is known by its place, or by its words."""
+    message = attempt.error.message if attempt.error and attempt.error.kind != "check" else ""
+    wording = " ".join(word for word in message[:200].partition("\n")[0].split() if not _VARIES.fullmatch(word))
     if attempt.outcome == "infra_error":
-        return cause(attempt), re.sub(r"\S*[\d/]\S{3,}", "", first)[:80]
-    return attempt.eval, cause(attempt), first[:200]
+        return cause(attempt), wording[:80]
+    place = _PLACE.search(message)
+    return attempt.eval, cause(attempt), place[1] if place else wording
 
 
 def excerpt(text: str) -> str:
@@ -86,7 +90,7 @@ def sections(summary: Summary) -> Iterator[Block]:
         if groups:
             yield Heading(title)
             ranked = sorted(groups.values(), key=lambda g: (gated.isdisjoint((a.eval, a.cell) for a in g), -len(g)))
-            yield from _groups(ranked, where, summary.record.manifest.id)
+            yield from _groups(ranked, where, words.run_name(summary.record))
     yield from _kept([attempt for attempt in summary.record.attempts if attempt.kept])
 
 

@@ -47,6 +47,8 @@ def _fails(cells: Sequence[CellSummary]) -> bool:
 
 
 def _answers(summary: Summary, titles: Sequence[str], alone: Sequence[CellSummary]) -> Iterator[Line]:
+    if summary.missing:
+        yield Line(f"This run is unfinished: {plural(summary.missing, 'attempt')} to go. So far:", "warning")
     variants = [variant for comparison in summary.comparisons for variant in comparison.variants]
     if len(variants) > _MOST_ANSWERS:
         said = Counter(variant.lift.verdict if variant.lift else "undecided" for variant in variants)
@@ -104,7 +106,9 @@ def _row(cell: CellSummary, name: str) -> dict[str, Cell]:
         result = Line("failed", "bad")
     elif counts.counted:
         result = Line(f"passed (gate {words.percent(cell.info.gate)})" if counts.failed else "passed", "good")
-    elif reason := cell.info.skip or next((a.skip_reason for a in cell.attempts if a.skip_reason), None):
+    elif reason := cell.info.skip or next(
+        (a.skip_reason for a in cell.attempts if a.skip_reason and not a.interrupted), None
+    ):
         result = Line(f"skipped: {words.clip(reason, 60)}", "quiet")
     else:
         result = Line("nothing counted", "warning")
@@ -165,15 +169,14 @@ def _ending(summary: Summary) -> Iterator[Line]:
         yield Line(f"Gates failed in {plural(len(failed) - _MOST_GATES, 'more cell')}.", "bad")
     for cell in summary.unmeasured[:_MOST_GATES]:
         yield Line(f"{cell.info.eval} [{cell.info.key}] has no lift to hold against its min_lift.", "warning")
-    resume = f"reeval run --resume {manifest.id}"
-    left = f"with {plural(summary.missing, 'attempt')} to go"
+    resume = f"reeval run --resume {manifest.id}" if words.among_runs(record) and not manifest.regrade_of else None
     if record.running and summary.missing and manifest.status == "interrupted":
-        yield Line(f"This run is still going, {left}.", "warning")
+        yield Line("This run is still going.", "warning")
     elif summary.missing or manifest.status != "complete":
         how = {"budget": "The budget ended this run", "interrupted": "This run was interrupted"}
-        text = f"{how.get(manifest.status, 'This run is incomplete')}, {left}. To finish it:"
-        yield Line(text, "warning", resume)
-    elif summary.counts.infra_errors and not manifest.regrade_of:
+        text = how.get(manifest.status, "This run is incomplete")
+        yield Line(f"{text}. To finish it:" if resume else f"{text}.", "warning", resume)
+    elif summary.counts.infra_errors and resume:
         yield Line("To retry the infra errors:", "warning", resume)
     spent = [plural(summary.spend.tokens, "token") if summary.spend.tokens else "", words.cost(summary.spend)]
     result, tone = RESULTS[summary.exit_code]

@@ -1,10 +1,12 @@
 """How numbers and names are written, in every report."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
-from reeval_core.records import CellInfo
+from reeval_core.records import CellInfo, Record
 from reeval_core.stats import Counts, Share, Spend
 from reeval_core.toolkit import plural, printable
 
@@ -85,6 +87,21 @@ def some(names: Iterable[str], limit: int = 5) -> str:
     """`a, b and 3 more`."""
     listed = [clip(name, 120) for name in names]
     return ", ".join(listed[:limit]) + (f" and {len(listed) - limit:,} more" if len(listed) > limit else "")
+
+
+def place(path: Path) -> str:
+    """A path as one would type it here."""
+    return shlex.quote(str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path))
+
+
+def among_runs(record: Record) -> bool:
+    """Whether a record is where `reeval run` put it, so that its id names it."""
+    return record.path.parts[-3:] == (".reeval", "runs", record.manifest.id)
+
+
+def run_name(record: Record) -> str:
+    """What to give a command as RUN."""
+    return record.manifest.id if among_runs(record) else place(record.path)
 
 
 def cell_names(cells: Sequence[CellInfo]) -> list[str]:

@@ -15,7 +15,7 @@ _LARGEST_K = 10
 
 @frozen
 class Counts:
-    """Attempts by outcome. `exceptions` are those of the `failed` in which the eval's body raised."""
+    """Finished attempts by outcome. `exceptions` are those of the `failed` in which the eval's body raised."""
 
     passed: int = 0
     failed: int = 0
@@ -25,7 +25,7 @@ class Counts:
 
     @classmethod
     def of(cls, attempts: Sequence[AttemptResult]) -> "Counts":
-        outcomes = Counter(attempt.outcome for attempt in attempts)
+        outcomes = Counter(attempt.outcome for attempt in attempts if not attempt.interrupted)
         raised = sum(a.outcome == "fail" and a.error is not None and a.error.kind == "exception" for a in attempts)
         return cls(outcomes["pass"], outcomes["fail"], outcomes["infra_error"], outcomes["skipped"], raised)
 

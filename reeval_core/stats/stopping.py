@@ -108,12 +108,13 @@ class StoppingRule:
                     self._entered.setdefault(id, []).append(name_of(variant))
 
     def add(self, result: AttemptResult) -> None:
-        if self._outcomes.pop(result.id, None):  # A retry may change a pair that has been read.
+        if result.interrupted:
+            return
+        if result.id in self._outcomes:  # A retry may change a pair that has been read.
             for name in self._entered.get(result.id, ()):
                 race = self._races[name]
                 self._races[name] = Race(race.pairs, race.variants, race.min_lift)
-        if not result.interrupted:
-            self._outcomes[result.id] = result.outcome
+        self._outcomes[result.id] = result.outcome
         if hides_outcome(result):
             self._doubtful.add(result.id)
 

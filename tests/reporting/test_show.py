@@ -107,6 +107,23 @@ def test_rounding_never_claims_all_none_or_zero():
     assert list(map(points, [0, -0.0004, 0.0097, -0.5])) == ["0", "-0.04", "+1", "-50"]
 
 
+def test_a_moved_record_is_named_by_its_folder_in_the_commands_suggested(cli, tmp_path):
+    store(tmp_path, made_up("FI", compared=False)).rename(tmp_path / "my run")
+    output = cli("show", "my run")[0]
+    assert "reeval show 'my run' --attempt" in output
+    assert "--resume" not in output
+
+
+def test_asserts_are_grouped_by_their_line_whatever_their_message(shown):
+    def error(attempt):
+        return {
+            "error": AttemptError("assertion", f"got {'ab'[attempt.run % 2]}\nevals/a.py:{attempt.run // 4}: assert")
+        }
+
+    output = shown(changed(made_up("XXXX", compared=False), error))
+    assert ("3 attempts: an assert failed" in output, "1 attempt: an assert failed" in output) == (True, True)
+
+
 def test_a_damaged_line_is_named_and_makes_the_run_inconclusive(cli, tmp_path):
     lines = store(tmp_path, made_up("PPP", compared=False)) / "attempts.jsonl"
     lines.write_bytes(lines.read_bytes().replace(b"{", b"?", 1))

@@ -187,7 +187,7 @@ def test_pairs_after_an_unfinished_one_dont_count_yet():
 def test_an_attempt_that_the_runs_end_cut_short_is_still_missing():
     record = made_up("FS" + NONE, "PP" + ALL, stopping="until-decided", status="interrupted")
     summary = summarize(changed(record, lambda attempt: {"interrupted": attempt.outcome == "skipped"}))
-    assert (summary.cells[1].lift.pairs, summary.missing) == (1, 1)
+    assert (summary.cells[1].lift.pairs, summary.missing, summary.counts.skipped) == (1, 1, 0)
 
 
 def test_infra_errors_delay_a_stop_even_after_their_retry():
