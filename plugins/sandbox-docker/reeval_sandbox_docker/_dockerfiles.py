@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from importlib import resources
 
@@ -22,17 +23,21 @@ def our_layers(
 ) -> str:
     """The user's steps come first, as they may supply what the rest needs. `account` is for `account.sh`."""
     lines = [f"FROM {source}", "USER 0:0", *(f"ARG {name}" for name in variables)]
-    lines += [_run("-ec", step) for step in steps]
-    lines.append(_run("-ec", _script("python.sh"), "sh", PYTHON))
+    lines += [_run(f"install step {number}", step) for number, step in enumerate(steps, 1)]
+    lines.append(_run("finding python3", _script("python.sh"), PYTHON))
     if agent:
-        install = f'export PREFIX={PREFIX}; mkdir -p "$PREFIX"; sh -c "$1"; chmod -R a+rX,go-w "$PREFIX"'
-        lines += [_run("-ec", install, f"{agent.name} {agent.version}", agent.script), f"ENV PATH={PREFIX}/bin:$PATH"]
-    lines.append(_run("-ec", _script("account.sh"), "sh", *account))
+        install = f'export PREFIX={PREFIX}\nmkdir -p "$PREFIX"\nsh -c {shlex.quote(agent.script)}\n'
+        lines.append(_run(f"{agent.name} {agent.version}", f'{install}chmod -R a+rX,go-w "$PREFIX"'))
+        lines.append(f"ENV PATH={PREFIX}/bin:$PATH")
+    lines.append(_run("adding the user", _script("account.sh"), *account))
     return "\n".join(lines) + "\n"
 
 
-def _run(*args: str) -> str:
-    return f"RUN {json.dumps(['/bin/sh', *args], ensure_ascii=False)}"
+def _run(title: str, script: str, *args: str) -> str:
+    """An engine quotes a failed command whole. On one line, it doesn't push the step's own output out of sight."""
+    one_line = script.replace("\\", "\\\\").replace("\n", "\\n")
+    argv = ["/bin/sh", "-ec", 'step=$(printf %b "$1"); shift; eval "$step"', title, one_line, *args]
+    return f"RUN {json.dumps(argv, ensure_ascii=False)}"
 
 
 def _script(name: str) -> str:

@@ -29,6 +29,9 @@ PROXY_VARIABLES = tuple(
     name for scheme in ("http", "https", "ftp", "all", "no") for name in (f"{scheme}_proxy", f"{scheme.upper()}_PROXY")
 )
 
+_CHATTER = re.compile(
+    r"^(DEPRECATED: The legacy builder.*\n.*\n.*| ?--+> .*|Sending build context .*|Removing intermediate .*)$", re.M
+)
 _HINTS = {
     r"/bin/sh\W+(stat /bin/sh|no such file|not found)": "The image has no /bin/sh. Use one that has a shell.",
     r"certificate (verif|problem|signed by)|self.signed cert|local issuer|CERT_IN_CHAIN": (
@@ -161,7 +164,7 @@ class Images:
             raise InfraError(self._failure(what, result))
 
     def _failure(self, what: str, result: ExecResult) -> str:
-        ending = last_lines(result.stdout, 25)
+        ending = last_lines(_CHATTER.sub("", result.stdout), 30)
         if result.timed_out:
             limit = format_duration(self.options.timeout)
             return f"{self.engine.title} did not build {what} within {limit}. Raise build_timeout. So far:\n{ending}"

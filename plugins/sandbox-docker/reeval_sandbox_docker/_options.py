@@ -1,6 +1,7 @@
 """`docker()` and `podman()`, which take the same options."""
 
 import functools
+import hashlib
 import os
 import posixpath
 import re
@@ -11,7 +12,7 @@ from typing import Literal, ParamSpec
 from attrs import evolve
 
 from reeval_core.protocols import Sandbox, UsageError
-from reeval_core.toolkit import Duration, HostPath, check_range, checked, got, host_path, seconds
+from reeval_core.toolkit import Duration, HostPath, check_range, checked, got, host_path, read_text, seconds
 from reeval_sandbox_docker._sandbox import ContainerSandbox
 from reeval_sandbox_docker._settings import BuildOptions, Limits, Recipe
 
@@ -55,12 +56,15 @@ def _container(
     check_range("cpus", cpus, 0.01)
     check_range("pids", pids, 8, 2**22)
     check_range("max_concurrent", max_concurrent, 1)
-    for name in build_env or {}:
+    for name, value in (build_env or {}).items():
+        _matching("build_env", value, "[^\0]*", "text without a zero byte")
         _matching("build_env", name, r"[A-Za-z_][A-Za-z0-9_]*", "names such as 'NPM_CONFIG_REGISTRY'")
+    file = None if dockerfile is None else _dockerfile(host_path(dockerfile))
     recipe = Recipe(
         image=_matching("image", image, _REFERENCE, "an image's name, such as 'python:3.12'"),
         base=_matching("base", base, _REFERENCE, "an image's name, such as 'python:3.12'"),
-        dockerfile=None if dockerfile is None else _dockerfile(host_path(dockerfile)),
+        dockerfile=file,
+        dockerfile_digest=_digest(file) if file else None,
         install=_steps([install] if isinstance(install, str) else install),
         variables=tuple(sorted((build_env or {}).items())),
         user=_matching("user", user, f"{_NAME}(:{_NAME})?", "a name or an id, such as 'root' or '1000:1000'"),
@@ -88,6 +92,13 @@ def _dockerfile(path: Path) -> Path:
         return path
     names = [path / "Dockerfile", path / "Containerfile"]
     return next((file for file in names if file.exists()), names[0])
+
+
+def _digest(file: Path) -> str | None:
+    try:
+        return hashlib.sha256(read_text(file).encode()).hexdigest()
+    except UsageError:  # The plan reports it, if this sandbox is used.
+        return None
 
 
 def _steps(steps: Sequence[str]) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ import shlex
 import time
 from collections.abc import AsyncIterator, Sequence
 
-from attrs import define, frozen
+from attrs import define, field, frozen
 
 from reeval_core.protocols import Layout, Monitor, RunContext, Sandbox, SandboxContext, StartedSandbox, UsageError
 from reeval_core.toolkit import owner, read_text
@@ -36,7 +36,7 @@ class ContainerSandbox(Sandbox):
     kind: str
     max_concurrent: int | None
     recipe: Recipe
-    build: BuildOptions
+    build: BuildOptions = field(eq=False)  # A run can be resumed on another network.
     limits: Limits
 
     capabilities = CAPABILITIES | {"images"}
@@ -48,7 +48,7 @@ class ContainerSandbox(Sandbox):
     def review(self, layout: Layout, *, needs_agent: bool) -> Sequence[str]:
         if not self.engine.installed:
             raise UsageError(f"{self.kind}() can't be used: {self.engine.missing}. {self.engine.how_to_install}")
-        if (file := self.recipe.dockerfile) and not any(True for _ in stage_starts(read_text(file).split("\n"))):
+        if (file := self.recipe.dockerfile) and not list(stage_starts(read_text(file).split("\n"))):
             raise UsageError(f"{file} has no FROM line, so it is no Dockerfile. Check dockerfile=.")
         if self.build.ca:
             certificates(self.build.ca)

@@ -7,11 +7,15 @@ from attrs import frozen
 
 @frozen
 class Recipe:
-    """All that decides an image's content, but for the layout. At most one of the first three is set."""
+    """All that decides an image's content, but for the layout. At most one of the first three is set.
+
+    `dockerfile_digest` is here so that `--resume` notices an edit.
+    """
 
     image: str | None
     base: str | None
     dockerfile: Path | None
+    dockerfile_digest: str | None
     install: tuple[str, ...]
     variables: tuple[tuple[str, str], ...]
     user: str | None
