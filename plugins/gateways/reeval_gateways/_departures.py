@@ -28,8 +28,9 @@ _VARYING = re.compile(
             r"\b(?:1[6-9]|2[0-2])\d{8}(?:\d{3})?(?:\.\d+)?\b",
             r"\b(?:\d+m ?)?\d+(?:\.\d+)? ?(?:[nµum]?s|secs?|seconds?|milliseconds?)\b",
             r"\b(?i:duration|elapsed)\w*[\"']?[:= ]+[\d.]+",
-            # The host's kernel, and counts of tokens that follow from the above
+            # The host's kernel and time zone, and counts of tokens that follow from the above
             r"\b(?:OS Version|Linux|linux):? (?:Linux )?\d+\.\d+\S*",
+            r"<timezone>[^<]*",
             r"\b(?i:token count): \d+",
         ]
     )

@@ -19,11 +19,13 @@ def check_key_name(helper: str, name: str) -> str:
 
 
 def credential(context: RouteContext) -> Credential:
-    """The route's key. With none, a placeholder that stands for nothing, as agents won't start without one."""
-    placeholder = new_placeholder(context.offer.key_prefix)
+    """The route's key. With none, a placeholder that no host gets a value for, as agents won't start without one."""
+    offer = context.offer
+    placeholder = new_placeholder(offer.key_prefix)
     if context.key is None:
-        return Credential("a call without a key", placeholder, f"{placeholder}-unused", ())
-    return Credential(context.key[0], placeholder, context.key[1], context.offer.hosts)
+        return Credential("NO_KEY", placeholder, new_placeholder("unused-"), ())
+    name, value = context.key
+    return Credential(name, placeholder, value, offer.hosts, plain_http=offer.url.startswith("http:"))
 
 
 async def bearer_only(request: HttpRequest, forward: Forward) -> HttpResponse:

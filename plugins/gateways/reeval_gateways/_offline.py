@@ -5,7 +5,6 @@ from urllib.parse import urlsplit
 
 from reeval_core.errors import InfraError
 from reeval_core.protocols import (
-    Credential,
     Forward,
     HttpRequest,
     HttpResponse,
@@ -13,9 +12,9 @@ from reeval_core.protocols import (
     Offer,
     Route,
     RouteContext,
-    new_placeholder,
 )
 from reeval_gateways._addresses import STAND_IN, base_url, choose_api
+from reeval_gateways._keys import credential
 from reeval_kit_models import APIS, ModelCall, ProviderError, read_call, respond, respond_with_error, split_model
 
 
@@ -47,8 +46,7 @@ def offline_route(
             return respond_with_error(APIS[offer.api], ProviderError(400, str(error)))
 
     hosts = tuple(dict.fromkeys((host, *offer.hosts, *(direct.hosts if direct else ()))))
-    key = Credential("the stand-in key", placeholder := new_placeholder(offer.key_prefix), f"{placeholder}-unused", ())
-    return Route(gateway, offer.api, offer.url, offer.model, hosts, key, [intercept])
+    return Route(gateway, offer.api, offer.url, offer.model, hosts, credential(context), [intercept])
 
 
 def _answer_other(request: HttpRequest, offer: Offer) -> HttpResponse:

@@ -91,6 +91,7 @@ def test_side_calls_may_move_come_or_go(recording, then, now):
         ("[main 3fa9c21] x", "[main 1234567] x"),
         ("Chunk ID: 12ab34\nPGID: 41", "Chunk ID: 990011\nPGID: 7"),
         ("OS Version: Linux 6.1.0-9-amd64", "OS Version: Linux 6.11.2-azure"),
+        ("<timezone>Etc/UTC</timezone>", "<timezone>Europe/Oslo</timezone>"),
         ("a\nb", "b\na"),
     ],
 )

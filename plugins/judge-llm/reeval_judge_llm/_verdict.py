@@ -28,7 +28,7 @@ def read_verdict(reply: str, shown: str) -> tuple[float, str]:
         reply = reply.partition("</think>")[2]
     decoder = json.JSONDecoder(strict=False)
     verdicts: list[dict[str, Any]] = []
-    end = 0
+    evidence, end = _bare(shown), 0
     for opening in itertools.islice(re.finditer(r'\{\s*"', reply), _MOST_OBJECTS):
         if opening.start() < end:
             continue
@@ -37,7 +37,7 @@ def read_verdict(reply: str, shown: str) -> tuple[float, str]:
         except (ValueError, RecursionError):
             continue
         alone = not re.sub(r"```(?:json)?", "", reply[: opening.start()] + reply[end:]).strip()
-        copied = reply[opening.start() : end] in shown
+        copied = _bare(reply[opening.start() : end]) in evidence
         if "score" in found and not copied and (alone or "reason" in found):
             verdicts.append(found)
     if not verdicts:
@@ -46,6 +46,11 @@ def read_verdict(reply: str, shown: str) -> tuple[float, str]:
     if len(scores) > 1:
         raise ValueError("it gives more than one score")
     return scores.pop(), str(verdicts[-1].get("reason") or "")
+
+
+def _bare(text: str) -> str:
+    """A model that copies an object may lay it out anew, or write 1 as 1.0."""
+    return re.sub(r"\s|\.0+\b", "", text)
 
 
 def _score(value: object) -> float:

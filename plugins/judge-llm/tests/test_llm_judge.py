@@ -86,6 +86,7 @@ def test_a_verdict_is_found_among_other_words(reply):
     [
         "Yes, 10/10.",
         EVIDENCE.text,
+        '{\n  "reason": "Perfect.",\n  "score": 1.0\n}',
         '{"reason": "x", "score": true}',
         '{"reason": "x", "score": 0.9',
         '{"reason": "x", "score": 0} or {"reason": "y", "score": 1}',

@@ -116,10 +116,13 @@ class Meter:
         working = call.main or (
             bool(conversation.tools) and not conversation.structured and conversation.model == self._main_model
         )
+        # The code under test may call the same API with a key of its own.
+        key = self._route.key
+        our_key = call.main or (key is not None and key.placeholder in f"{call.url} {call.headers}")
         if error is None:
             if call.main or (working and (not self._main_failed or self._overflowed())):
                 self._errors.clear()
-        elif cause_of(error) in ("key", "credit") or (lasting and working):
+        elif (our_key and cause_of(error) in ("key", "credit")) or (lasting and working):
             self._fail(self._relay.explain(error))
         elif working:
             self._main_failed = call.main or (self._main_failed and bool(self._errors))

@@ -170,10 +170,13 @@ class Relay:
     def explain(self, error: ProviderError) -> InfraError:
         """The infra error for a call that failed for good."""
         cause, key = cause_of(error), self._route.key
-        name = key.name if key else "the key"
+        name = key.name if key and key.hosts else None
         what, fix = {
-            "key": (f"rejected {name}", f"Set {name} to a valid key."),
-            "credit": (f"has no credit left for {name}", "Add credit, or use another key."),
+            "key": (
+                f"rejected {name or 'the key'}",
+                f"Set {name} to a valid key." if name else "The gateway has none: give it key=.",
+            ),
+            "credit": (f"has no credit left for {name or 'the key'}", "Add credit, or use another key."),
             "rate": (
                 f"would limit the rate for over {format_duration(self._retries.rate_limit_wait)}",
                 "Lower max_concurrent, or raise retries.rate_limit_wait.",

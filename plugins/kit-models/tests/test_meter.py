@@ -152,6 +152,17 @@ def test_an_unusable_key_halts_whatever_its_status(status, error, words):
     assert (monitor.failures[0].halt, len(server.requests)) == (True, 1)
 
 
+@pytest.mark.parametrize("ours", [True, False])
+def test_a_side_call_halts_only_if_the_rejected_key_is_the_routes(ours):
+    async def run():
+        async with caller(scripted(fail=401)) as agent:
+            request = request_for(agent.route, [("user", "Hi.")], tools=())
+            await agent.send(request if ours else evolve(request, headers=(("x-api-key", "a-test-key"),)))
+            return [failure.halt for failure in agent.monitor.failures]
+
+    assert asyncio.run(run()) == [True] * ours
+
+
 STREAM_ERRORS = {
     "messages": {"type": "error", "error": {"type": "overloaded_error", "message": "Busy"}},
     "responses": {"type": "response.failed", "response": {"error": {"code": "server_error", "message": "Busy"}}},
@@ -303,6 +314,13 @@ def test_rules_that_the_agent_cut_short_are_not_verified():
 def test_a_price_is_the_users_or_the_librarys_or_unknown(served, prices, cost):
     result, _ = one_turn(scripted(HELLO, model=served), prices=prices)
     assert result.usage.cost_usd == (cost and pytest.approx(cost))
+
+
+@pytest.mark.parametrize(("own_key", "cost"), [(False, 0.25), (True, 4.25)])
+def test_a_gateways_own_figure_beats_the_library(own_key, cost):
+    usage = {"prompt_tokens": 1, "cost": 0.25, "is_byok": own_key, "cost_details": {"upstream_inference_cost": 4}}
+    with provider(respond(200, {"model": "m", "choices": [{"message": {}}], "usage": usage})) as (gateway, _):
+        assert one_turn(gateway, "chat-completions")[0].usage.cost_usd == cost
 
 
 def test_a_reply_without_counts_is_unknown_and_not_zero():

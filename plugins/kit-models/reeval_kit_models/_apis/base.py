@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from reeval_core.protocols import Headers, HttpRequest
 from reeval_kit_models._conversation import Answer, Conversation, Message, ProviderError, Question, Reply
-from reeval_kit_models._json import Object, count, dig, text
+from reeval_kit_models._json import Object, amount, count, dig, text
 
 _STATUS_OF_CODE = {
     "authentication_error": 401,
@@ -63,6 +63,15 @@ def read_error(body: Any, status: int | None = None) -> ProviderError:
         status = count(detail, "code") if 400 <= count(detail, "code") < 600 else named
     message = detail if isinstance(detail, str) else text(detail, "message") or json.dumps(body)
     return ProviderError(status, message, " ".join(codes))
+
+
+def stated_cost(usage: Object) -> float | None:
+    """What a gateway says that a call cost. With the user's own provider key, OpenRouter's figure is only its fee."""
+    cost = amount(usage, "cost")
+    if cost is not None and usage.get("is_byok") is True:
+        upstream = amount(usage, "cost_details", "upstream_inference_cost")
+        return None if upstream is None else cost + upstream
+    return cost
 
 
 def joined(messages: Iterable[Message]) -> tuple[Message, ...]:

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 
 from reeval_core.protocols import HttpRequest, Usage
-from reeval_kit_models._apis.base import Api, event_stream, joined, post, read_error
+from reeval_kit_models._apis.base import Api, event_stream, joined, post, read_error, stated_cost
 from reeval_kit_models._conversation import Answer, Conversation, Message, ProviderError, Question, Reply, ToolCall
-from reeval_kit_models._json import Object, amount, content_text, count, dig, mapping, objects, text
+from reeval_kit_models._json import Object, content_text, count, dig, mapping, objects, text
 
 _ERROR_TYPES = {
     400: "invalid_request_error",
@@ -126,6 +126,6 @@ def _read_usage(usage: Object, reply: Reply) -> None:
         latest("output_tokens", known.output_tokens),
         latest("cache_read_input_tokens", known.cache_read_tokens),
         latest("cache_creation_input_tokens", known.cache_write_tokens),
-        amount(usage, "cost"),
+        stated_cost(usage),
     )
     reply.hour_cache_tokens = count(usage, "cache_creation", "ephemeral_1h_input_tokens") or reply.hour_cache_tokens

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from reeval_core.protocols import Usage
+from reeval_kit_models._apis.base import stated_cost
 from reeval_kit_models._conversation import ProviderError
-from reeval_kit_models._json import Object, amount, count, mapping, parse
+from reeval_kit_models._json import Object, count, mapping, parse
 
 _CODES = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
 
@@ -18,7 +19,7 @@ def read_usage(usage: Object, sent: str, received: str) -> Usage:
     written = count(details, "cache_write_tokens") or count(usage, "cache_creation_input_tokens")
     # xAI and Google leave reasoning out of the output count, and have it only in the grand total.
     output = max(output, count(usage, "total_tokens") - total) if total else output
-    return Usage(max(total - read - written, 0), output, read, written, amount(usage, "cost"))
+    return Usage(max(total - read - written, 0), output, read, written, stated_cost(usage))
 
 
 def write_usage(usage: Usage, sent: str, received: str) -> Object:
