@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from isolation_marks import NEEDS_BWRAP
+from isolation_support import NEEDS_BWRAP
 
 TUTORIAL = Path(__file__).parents[3] / "docs" / "examples" / "isolated-tutorial"
 

@@ -47,6 +47,7 @@ def private_folders(project: Path | None) -> list[Path]:
         folders.append(Path(pwd.getpwuid(os.getuid()).pw_dir))
     if project:
         folders += [project, project / "evals", project / ".reeval", project / ".reeval" / "runs"]
+        folders += [parent / ".git" for parent in project.resolve().parents]  # Its history holds the evals too.
     return [folder.resolve() for folder in folders if os.path.isdir(folder)]
 
 

@@ -1,13 +1,14 @@
 import asyncio
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import pytest
-from isolation_marks import NEEDS_BWRAP
+from isolation_support import NEEDS_BWRAP, Sleeper, eventually
 
 from reeval_core.protocols import AttemptContext, Egress, Image, InfraError, Install, Layout, RunContext, UsageError
 from reeval_core.testing import check, started_sandbox
@@ -89,7 +90,10 @@ class TestView(Suite):
     @check
     async def test_private_folders_are_hidden_inside_a_shown_one(self, tmp_path, monkeypatch, shown_as):
         private = ["user/key", "temporary/snapshot", "cache/entry", "project/reeval.yaml", "elsewhere/a.eval.py"]
-        make(tmp_path, dict.fromkeys([*private, "project/.reeval/runs/1", "project/vendor/lib", "open"], "text"))
+        make(
+            tmp_path,
+            dict.fromkeys([*private, "project/.reeval/runs/1", ".git/HEAD", "project/vendor/lib", "open"], "text"),
+        )
         (tmp_path / "project/evals").symlink_to(tmp_path / "elsewhere")
         read_only, place = [tmp_path / "project/vendor"], tmp_path
         if shown_as == "system":
@@ -137,6 +141,16 @@ class TestLifeCycle(Suite):
         async with started_sandbox(bubblewrap()) as box:
             await output(box, "mkdir -p a/b && touch /tmp/c $(seq 200) && chmod 000 a/b a . ~")
         assert os.listdir(tmp_path / "temporary") == []
+
+    @pytest.mark.slow
+    @check
+    async def test_a_stopped_helper_doesnt_keep_the_sandbox_alive(self, monkeypatch):
+        monkeypatch.setattr("reeval_kit_isolation._link._EXIT_PATIENCE", 0.1)
+        sleeper = Sleeper()
+        async with started_sandbox(bubblewrap()) as box:
+            await output(box, f"{sleeper.command} &")
+            os.kill(sleeper.helper(), signal.SIGSTOP)
+        eventually(lambda: not sleeper.pids())
 
     @check
     async def test_a_kept_sandbox_can_be_entered(self):

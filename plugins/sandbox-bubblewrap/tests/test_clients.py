@@ -1,7 +1,7 @@
 """Ordinary programs find the proxy and trust it through their variables alone."""
 
 import pytest
-from isolation_marks import NEEDS_BWRAP
+from isolation_support import NEEDS_BWRAP
 
 from reeval_core.protocols import Egress, HttpResponse, Route
 from reeval_core.testing import check, started_sandbox

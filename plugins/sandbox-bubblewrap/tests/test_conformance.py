@@ -1,5 +1,5 @@
 import pytest
-from isolation_marks import NEEDS_BWRAP
+from isolation_support import NEEDS_BWRAP
 
 from reeval_core.testing import SandboxSuite
 from reeval_sandbox_bubblewrap import bubblewrap

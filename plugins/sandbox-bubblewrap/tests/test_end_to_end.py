@@ -10,12 +10,11 @@ import signal
 import ssl
 import subprocess
 import textwrap
-import time
 from pathlib import Path
 
 import pytest
 import trustme
-from isolation_marks import NEEDS_BWRAP
+from isolation_support import NEEDS_BWRAP, Sleeper, eventually
 
 from reeval_core.testing.servers import serving
 
@@ -45,32 +44,6 @@ def passed(ran):
 
 def leftovers(project):
     return sorted(Path(project.env["TMPDIR"]).glob("reeval-bubblewrap-*"))
-
-
-def eventually(holds):
-    deadline = time.monotonic() + 60
-    while not (value := holds()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return value
-
-
-class Sleeper:
-    """A command that can be found among the host's processes."""
-
-    def __init__(self):
-        self.argument = f"300.{secrets.randbelow(10**12)}"
-        self.command = f"sleep {self.argument}"
-
-    def pids(self):
-        found = subprocess.run(["pgrep", "-xf", self.command], capture_output=True, text=True)
-        return [int(pid) for pid in found.stdout.split()]
-
-    def helper(self):
-        (pid,) = eventually(self.pids)
-        while Path(f"/proc/{pid}/comm").read_text() != "reeval-helper\n":
-            pid = int(re.search(r"PPid:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
-        return pid
 
 
 def test_the_record_lists_hosts_contacted_and_blocked(project):
