@@ -1,11 +1,10 @@
 """The host folders that sandboxes and installs use, and their removal."""
 
-import asyncio
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from reeval_core.toolkit import abandoned_folders, remove_tree
+from reeval_core.toolkit import abandoned_folders, in_thread, remove_tree
 from reeval_sandbox_bubblewrap._view import cache_folder
 
 SANDBOX = "reeval-bubblewrap"
@@ -37,8 +36,4 @@ async def remove(folder: Path) -> None:
     try:
         remove_tree(str(folder), _FEW_FILES)
     except OverflowError:
-        work = asyncio.get_running_loop().run_in_executor(None, remove_tree, str(folder))
-        try:
-            await asyncio.shield(work)
-        finally:
-            await asyncio.wait([work])
+        await in_thread(lambda: remove_tree(str(folder)))
