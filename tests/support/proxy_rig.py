@@ -37,8 +37,8 @@ PLACEHOLDER = "reeval-placeholder-0123456789abcdef"
 PATIENCE = 60
 
 
-def credential(*hosts, value=VALUE, placeholder=PLACEHOLDER):
-    return Credential("KEY", placeholder, value, hosts)
+def credential(*hosts, value=VALUE, placeholder=PLACEHOLDER, plain_http=False):
+    return Credential("KEY", placeholder, value, hosts, plain_http)
 
 
 def echo(request):

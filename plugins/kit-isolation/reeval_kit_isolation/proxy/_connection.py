@@ -123,7 +123,7 @@ class Connection:
             try:
                 await secured.handshake()
             except ssl.SSLError as error:
-                self._gate.log(f"a client of {target} gave up: {explain(error)}. Does it trust the run's CA?")
+                self._gate.report(f"a client of {target} gave up: {explain(error)}. Does it trust the run's CA?")
                 return
             await self._converse(secured, Url("https", target, "/"))
         elif place and target.port != 80 and not self._gate.keys.hosts.name(target, with_port=True):
@@ -144,15 +144,10 @@ class Connection:
         if place is None:
             assert self._gate.route
             return await self._route(client, self._gate.route, method, url, headers)
-        if intercepted and url.scheme == "http" and not self._gate.keys.go_in_clear(url.target, private=place.private):
-            self._gate.log(
-                f"no key was swapped in for {url.target}: over plain HTTP, "
-                "a secret's hosts must name a loopback or private host with its port"
-            )
         body: Body = client.body() if has_body else b"".join([data async for data in client.body()])
         async with self._gate.forwarder() as forwarder:
             send = forwarder.broker if intercepted else forwarder.relay
-            return await client.reply(await send(place, method, url, headers, body), method)
+            return await client.reply(await send(place, method, url, headers, body), method, last=self._gate.crowded)
 
     async def _route(self, client: Client, route: Route, method: str, url: Url, headers: Headers) -> None:
         if int(header(headers, "content-length") or 0) > BODY_LIMIT:
@@ -161,7 +156,7 @@ class Connection:
         request = HttpRequest(method, str(url), without(headers, ["host", "content-length"]), body)
         try:
             async with self._gate.forwarder() as forwarder:
-                await client.reply(await route.handle(request, forwarder.forward), method)
+                await client.reply(await route.handle(request, forwarder.forward), method, last=self._gate.crowded)
         except (ConnectionError, ssl.SSLError):
             raise  # The client or the server broke off, which is no fault of the gateway's.
         except Exception as error:

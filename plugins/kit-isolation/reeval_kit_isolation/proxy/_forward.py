@@ -18,6 +18,9 @@ from reeval_kit_isolation.proxy._settings import HostSettings
 from reeval_kit_isolation.proxy._streams import CHUNK, stop
 
 Body = bytes | AsyncIterator[bytes]
+Report = Callable[[Refusal | str], None]
+
+_PLAIN_HTTP_RULE = "over plain HTTP, only an MCP server or a gateway at a loopback or private address gets one"
 
 
 class BrokenReply(ConnectionError):
@@ -47,7 +50,7 @@ def route_hosts(route: Route | None) -> Hosts:
 class Forwarder:
     """Sends requests, each on a connection of its own, and closes on leaving those that are still open."""
 
-    def __init__(self, network: Network, keys: Keys, named: Hosts, report: Callable[[Refusal], None] | None = None):
+    def __init__(self, network: Network, keys: Keys, named: Hosts, report: Report = lambda problem: None):
         self._network, self._keys, self._named, self._report = network, keys, named, report
         self._open: set[_Exchange] = set()
 
@@ -68,8 +71,7 @@ class Forwarder:
             headers = end_to_end(tuple((name.lower(), value) for name, value in request.headers))
             return await self.broker(place, request.method, url, headers, request.body)
         except Refusal as refusal:
-            if self._report:
-                self._report(refusal)
+            self._report(refusal)
             return Refusal(502, str(refusal)).response()
 
     async def broker(self, place: Place, method: str, url: Url, headers: Headers, body: Body) -> HttpResponse:
@@ -80,6 +82,8 @@ class Forwarder:
             raise Refusal(502, "a header holds a character that HTTP can't carry") from None
         if url.scheme == "http" and self._keys.go_in_clear(url.target, private=place.private):
             place = evolve(place, proxy=None)  # It could read the key.
+        elif url.scheme == "http" and self._keys.hosts.match(url.target):
+            self._report(f"no key was swapped in for {url.target}: {_PLAIN_HTTP_RULE}")
         headers = (*without(headers, ["accept-encoding"]), ("accept-encoding", "identity"))
         exchange, status, headers = await self._send(place, method, url, headers, body)
         if method == "HEAD" or status in (204, 304):

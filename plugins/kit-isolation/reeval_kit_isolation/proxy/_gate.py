@@ -11,6 +11,8 @@ from reeval_kit_isolation.proxy._ledger import Ledger
 from reeval_kit_isolation.proxy._network import Blocked, Network
 from reeval_kit_isolation.proxy._rules import Hosts, Target
 
+CROWD = 128
+
 _LOG_LINES = 200
 
 
@@ -23,7 +25,7 @@ class Gate:
         self.routed = Hosts.of(context.route.hosts if context.route else ())
         self.keys = Keys(context.credentials, context.route)
         self.ledger = Ledger()
-        self.bytes_held = 0
+        self.connections = self.bytes_held = 0
         self._logged: set[str] = set()
         self.set_egress(context.egress)
 
@@ -42,16 +44,18 @@ class Gate:
     def intercepts(self, target: Target) -> bool:
         return self.routed.match(target) or self.keys.hosts.match(target)
 
+    @property
+    def crowded(self) -> bool:
+        """Whether to close connections after each reply. Left idle, they could keep waiting ones out for good."""
+        return self.connections > CROWD
+
     def forwarder(self) -> Forwarder:
         return Forwarder(self.network, self.keys, self.open_hosts + route_hosts(self.route), self.report)
 
-    def report(self, refusal: Refusal) -> None:
-        """Keep a refusal: many clients show no more of one than its status."""
-        if isinstance(refusal, Blocked):
-            self.ledger.blocked(refusal.target, refusal.reason)
-        self.log(str(refusal))
-
-    def log(self, line: str) -> None:
-        if line not in self._logged and len(self._logged) < _LOG_LINES:
+    def report(self, problem: Refusal | str) -> None:
+        """Log a problem, as many clients show no more than a status. A blocked host also enters the record."""
+        if isinstance(problem, Blocked):
+            self.ledger.blocked(problem.target, problem.reason)
+        if (line := str(problem)) not in self._logged and len(self._logged) < _LOG_LINES:
             self._logged.add(line)
             self.monitor.log("proxy.log", f"{line}\n")

@@ -168,11 +168,11 @@ class Client(_Peer):
                     return
             await asyncio.Event().wait()
 
-    async def reply(self, response: HttpResponse, method: str = "GET") -> None:
-        """Send a reply as it comes, and close its body."""
+    async def reply(self, response: HttpResponse, method: str, *, last: bool) -> None:
+        """Send a reply as it comes, and close its body. After the `last` one, the client is to hang up."""
         try:
             status, headers = response.status, end_to_end(response.headers)
-            if not self._request_read.is_set():
+            if last or not self._request_read.is_set():
                 headers += (("connection", "close"),)
             await self.send(h11.Response(status_code=status, headers=encoded(headers), reason=_PHRASES.get(status, "")))
             async for data in response.body:
@@ -186,10 +186,7 @@ class Client(_Peer):
         """Send a refusal, unless a reply has begun: then the client sees that one cut short."""
         if self._h11.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
             raise ConnectionAbortedError(str(refusal))
-        response = refusal.response()
-        await self.reply(
-            HttpResponse(response.status, (*response.headers, ("connection", "close")), response.body), method
-        )
+        await self.reply(refusal.response(), method, last=True)
 
     async def accept_tunnel(self) -> Stream:
         async for _ in super().body():

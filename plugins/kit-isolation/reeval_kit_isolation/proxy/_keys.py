@@ -41,7 +41,8 @@ class _Key:
     hosts: Hosts
     placeholder: bytes
     value: bytes = field(repr=False)
-    scrubbed: bool = True
+    plain_http: bool
+    scrubbed: bool
 
     @classmethod
     def of(cls, credential: Credential, *, scrubbed: bool = True) -> "_Key":
@@ -50,7 +51,7 @@ class _Key:
         prefix = placeholder[: max(placeholder.find(_PLACEHOLDER_START), 0)]
         if value.startswith(prefix) and len(value) - len(prefix) >= _SHORTEST_KEY:
             placeholder, value = placeholder[len(prefix) :], value[len(prefix) :]
-        return cls(Hosts.of(credential.hosts), placeholder, value, scrubbed)
+        return cls(Hosts.of(credential.hosts), placeholder, value, credential.plain_http, scrubbed)
 
 
 class Keys:
@@ -98,7 +99,9 @@ class Keys:
         return bool(self._in_clear(target, private))
 
     def _in_clear(self, target: Target, private: bool) -> list[_Key]:
-        return [key for key in self._keys if private and key.hosts.name(target, with_port=True)]
+        # The entry for an http:// address has no port when that is 80.
+        named = (key for key in self._keys if key.hosts.name(target, with_port=target.port != 80))
+        return [key for key in named if private and key.plain_http]
 
 
 def _from_base64(token: bytes) -> bytes | None:

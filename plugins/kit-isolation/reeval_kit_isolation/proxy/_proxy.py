@@ -41,7 +41,7 @@ class Proxy:
             if self._closed:
                 return
             connection = Connection(self._gate, stream)
-            task = asyncio.create_task(self._serve(connection, loopback_port, len(self._serving)))
+            task = asyncio.create_task(self._serve(connection, loopback_port))
             self._serving[task] = connection
             task.add_done_callback(self._serving.pop)
             try:
@@ -64,9 +64,10 @@ class Proxy:
         """The traffic so far. It can be asked for after the proxy has closed."""
         return self._gate.ledger.record()
 
-    async def _serve(self, connection: Connection, loopback_port: int | None, others: int) -> None:
+    async def _serve(self, connection: Connection, loopback_port: int | None) -> None:
+        self._gate.connections += 1
         try:
-            if others >= CONNECTION_LIMIT:
+            if self._gate.connections > CONNECTION_LIMIT:
                 await connection.refuse(Refusal(503, f"a sandbox may have {CONNECTION_LIMIT} connections at once"))
             elif loopback_port is None:
                 await connection.serve_proxy_port()
@@ -75,7 +76,9 @@ class Proxy:
         except (OSError, InfraError):
             pass  # One end went away, and the other learns that from the close.
         except Exception as error:
-            self._gate.log(f"a connection ended with {type(error).__name__}")
+            self._gate.report(f"a connection ended with {type(error).__name__}")
+        finally:
+            self._gate.connections -= 1
 
     async def _close(self) -> None:
         self._closed = True

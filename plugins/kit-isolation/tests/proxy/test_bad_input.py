@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 from proxy_rig import PLACEHOLDER, VALUE, credential
 
-from reeval_kit_isolation.proxy import _proxy
+from reeval_kit_isolation.proxy import _gate, _proxy
 from reeval_kit_isolation.proxy._http import HEAD_LIMIT
 
 GET = b"GET http://docs.test/ HTTP/1.1\r\nHost: docs.test\r\n"
@@ -56,10 +56,17 @@ def test_connections_past_the_limit_are_refused(rig, monkeypatch):
     assert statuses == [b"200", b"200", b"503"]
 
 
+def test_in_a_crowd_no_connection_is_left_idle(rig, monkeypatch):
+    monkeypatch.setattr(_gate, "CROWD", 2)
+    rig.open("api.test", credentials=[credential("api.test")])
+    rig.server("api.test")
+    assert [rig.fetch("api.test").headers["connection"] for _ in range(3)] == [None, None, "close"]
+
+
 @pytest.mark.slow
 def test_mangled_requests_leak_nothing_and_break_nothing(rig):
     server = rig.server("llm.test", tls=False, address="10.1.2.3")
-    rig.open("llm.test:80", credentials=[credential("llm.test:80")])
+    rig.open("llm.test:80", credentials=[credential("llm.test:80", plain_http=True)])
     request = (
         f"POST http://llm.test/a?k={PLACEHOLDER} HTTP/1.1\r\nHost: llm.test\r\nAuthorization: Basic bWU6eW91\r\n"
         f"X-Key: {PLACEHOLDER}\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n0\r\n\r\n"

@@ -74,26 +74,29 @@ def test_a_server_that_fails_verification_gets_no_request(rig):
 
 @pytest.mark.parametrize("tunnel", [(), ("--proxytunnel",)])
 @pytest.mark.parametrize(
-    ("entry", "address", "gets"),
+    ("entry", "port", "address", "plain_http", "gets"),
     [
-        ("llm.test:80", "10.1.2.3", VALUE),
-        ("llm.test:80", "11.0.0.1", PLACEHOLDER),
-        ("llm.test", "10.1.2.3", PLACEHOLDER),
-        ("*.test:80", "10.1.2.3", PLACEHOLDER),
+        ("llm.test:4000", 4000, "10.1.2.3", True, VALUE),
+        ("llm.test", 80, "10.1.2.3", True, VALUE),
+        ("llm.test:4000", 4000, "10.1.2.3", False, PLACEHOLDER),
+        ("llm.test:4000", 4000, "11.0.0.1", True, PLACEHOLDER),
+        ("llm.test", 4000, "10.1.2.3", True, PLACEHOLDER),
+        ("*.test:4000", 4000, "10.1.2.3", True, PLACEHOLDER),
     ],
 )
-def test_plain_http_carries_a_key_only_to_a_private_host_named_with_its_port(rig, entry, address, gets, tunnel):
-    server = rig.server("llm.test", tls=False, address=address)
-    rig.open("llm.test", credentials=[credential(entry)])
-    assert PLACEHOLDER in rig.curl(*CURL_BEARER, *tunnel, "http://llm.test/").stdout
+def test_a_key_goes_in_clear_only_to_a_private_http_address(rig, entry, port, address, plain_http, gets, tunnel):
+    server = rig.server("llm.test", tls=False, address=address, port=port)
+    rig.open("llm.test", credentials=[credential(entry, plain_http=plain_http)])
+    assert PLACEHOLDER in rig.curl(*CURL_BEARER, *tunnel, f"http://llm.test:{port}/").stdout
     assert server.requests[0].headers["authorization"] == f"Bearer {gets}"
-    assert ("no key was swapped in for llm.test:80" in rig.monitor.logged) == (gets == PLACEHOLDER)
+    if not tunnel:
+        assert (f"no key was swapped in for llm.test:{port}" in rig.monitor.logged) == (gets == PLACEHOLDER)
 
 
 @pytest.mark.parametrize("url", ["http://localhost", "https://localhost", "https://127.0.0.1"])
 def test_a_key_is_brokered_on_a_loopback_port(rig, url):
     server = rig.server(tls=url.startswith("https"))
-    rig.open(f"127.0.0.1:{server.port}", credentials=[credential(f"localhost:{server.port}")])
+    rig.open(f"127.0.0.1:{server.port}", credentials=[credential(f"localhost:{server.port}", plain_http=True)])
     assert PLACEHOLDER in rig.curl(*CURL_BEARER, f"{url}:{rig.listen(server.port)}/", proxied=False).stdout
     assert server.requests[0].headers["authorization"] == f"Bearer {VALUE}"
 

@@ -45,7 +45,12 @@ def test_plain_http_goes_through_it_unless_a_key_would(rig, monkeypatch):
     llm = rig.server("llm.test", tls=False, port=4000, address="10.1.2.3")
     local, company = rig.server(tls=False), company_proxy(rig, None)
     monkeypatch.setenv("http_proxy", "proxy.corp:3128")
-    rig.open("docs.test", "llm.test:4000", f"localhost:{local.port}", credentials=[credential("llm.test:4000")])
+    rig.open(
+        "docs.test",
+        "llm.test:4000",
+        f"localhost:{local.port}",
+        credentials=[credential("llm.test:4000", plain_http=True)],
+    )
     for url in ("docs.test/page", "llm.test:4000/", f"localhost:{local.port}/"):
         rig.curl("-H", f"x-api-key: {PLACEHOLDER}", f"http://{url}")
     assert [request.path for request in company.requests] == ["http://docs.test/page"]

@@ -13,7 +13,15 @@ from reeval_kit_isolation.proxy import _connection, open_forward
 
 
 def route(*interceptors, host="model.test", key=None):
-    return Route("test", "messages", f"https://{host}", None, (host,), key or credential(host), list(interceptors))
+    return Route(
+        "test",
+        "messages",
+        f"https://{host}",
+        None,
+        (host,),
+        key or credential(host, plain_http=True),
+        list(interceptors),
+    )
 
 
 async def chunks(*pieces):

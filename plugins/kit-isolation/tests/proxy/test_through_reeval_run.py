@@ -1,7 +1,7 @@
 """What docs/egress.md promises, through `reeval run` in bubblewrap."""
 
 import pytest
-from isolation_marks import NEEDS_BWRAP
+from isolation_support import NEEDS_BWRAP
 from proxy_rig import VALUE
 
 pytestmark = [*NEEDS_BWRAP, pytest.mark.slow]
