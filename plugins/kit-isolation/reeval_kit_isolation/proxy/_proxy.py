@@ -16,7 +16,7 @@ from reeval_kit_isolation.proxy._streams import Stream, stop
 if TYPE_CHECKING:
     from reeval_kit_isolation.proxy._authority import Authority
 
-# Twice what the helper admits at once: a connection that has ended there may still be closing here.
+# Well above what the helper admits at once: a connection that has ended there may still be closing here.
 CONNECTION_LIMIT = 512
 
 
