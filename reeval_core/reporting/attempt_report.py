@@ -13,7 +13,7 @@ from reeval_core.toolkit import format_duration, plural, shorten, to_data
 
 _LONGEST_EVENT = 4000
 _LONGEST_FILE = 40_000
-_OUTCOMES: dict[str, tuple[str, Tone]] = {
+OUTCOMES: dict[str, tuple[str, Tone]] = {
     "pass": ("Passed", "good"),
     "fail": ("Failed", "bad"),
     "infra_error": ("Infra error", "warning"),
@@ -59,11 +59,13 @@ def blocks(record: Record, attempt: AttemptResult) -> Iterator[Block]:
         yield Heading("Earlier tries")
         for each in earlier:
             files = words.place(record.folder(each).path) if each.dir else None
-            yield Line(_headline(each) + (" Its files are in" if files else ""), command=files)
+            yield Line(headline(each) + (" Its files are in" if files else ""), command=files)
             yield from (Quote(failures.excerpt(text)) for text in failures.evidence(each))
     if entries := folder.transcript():
         yield Heading("Transcript")
         for entry in entries:
+            if entry.get("type") == "prompt" and entry is not entries[0]:
+                yield Gap()
             yield from _entry(entry)
     if diff := folder.diff():
         yield Heading("Diff")
@@ -86,9 +88,10 @@ def blocks(record: Record, attempt: AttemptResult) -> Iterator[Block]:
         yield Line("Its folder isn't in the record, so there is no transcript, diff or log.", "quiet")
 
 
-def _headline(attempt: AttemptResult) -> str:
+def headline(attempt: AttemptResult) -> str:
+    """How an attempt ended, in a sentence."""
     why = failures.cause(attempt) if attempt.outcome in ("fail", "infra_error") else attempt.skip_reason
-    return f"{_OUTCOMES[attempt.outcome][0]}{f': {why}' if why else ''}."
+    return f"{OUTCOMES[attempt.outcome][0]}{f': {why}' if why else ''}."
 
 
 def _opening(attempt: AttemptResult) -> Iterator[Block]:
@@ -115,7 +118,7 @@ def _opening(attempt: AttemptResult) -> Iterator[Block]:
         "cost": words.dollars(usage.cost_usd) if usage and usage.cost_usd is not None else None,
         "used": ", ".join(attempt.used),
     }
-    yield Line(_headline(attempt), _OUTCOMES[attempt.outcome][1], strong=True)
+    yield Line(headline(attempt), OUTCOMES[attempt.outcome][1], strong=True)
     if attempt.error and attempt.error.kind != "check":
         yield Quote(shorten(attempt.error.message, _LONGEST_FILE))
     yield Gap()
@@ -150,7 +153,6 @@ def _entry(entry: Mapping[str, Any]) -> Iterator[Block]:
     body: object = None
     match entry:
         case {"type": "prompt", "text": body}:
-            yield Gap()
             yield Line("prompt", strong=True)
         case {"type": "text" | "reasoning" as kind, "text": body}:
             yield Line("agent" if kind == "text" else "reasoning", strong=True)

@@ -47,6 +47,8 @@ def answers(comparison: Comparison, where: str) -> Iterator[Line]:
         size = f"{words.points(lift.estimate)} points against {base_name}"
         claim = f"Can't tell yet whether {name} helps" if lift.verdict == "undecided" else f"{name} {lift.verdict}"
         text = f"{claim}{where}: {size} (95% interval {words.span(lift.low, lift.high)})."
+        if lift.reason == "infra-errors":
+            text += " Infra errors could account for it."
         for verdict in ("lower", "higher"):
             if moved := [_MEASURES[m] for m, change in variant.effort_changes.items() if change.verdict == verdict]:
                 text += f" {verdict.capitalize()} effort: {', '.join(moved)}."
@@ -64,13 +66,18 @@ def section(comparison: Comparison, title: str) -> Iterator[Block]:
     names = arm_names(comparison)
     yield Heading(title)
     yield Table.of([_arm_row(name, arm) for name, arm in zip(names, comparison.arms, strict=True)], ["verdict"])
-    for name, variant in zip(names[1:], comparison.variants, strict=True):
+    yield from remarks(comparison)
+    yield Gap()
+    yield from details(comparison.arms, names, comparison.constant_checks)
+
+
+def remarks(comparison: Comparison) -> Iterator[Line]:
+    """What qualifies a comparison's lifts and verdicts."""
+    for name, variant in zip(arm_names(comparison)[1:], comparison.variants, strict=True):
         if variant.lift:
             yield from _remarks(name, variant.lift)
     if len(comparison.variants) > 1:
         yield Line(f"Each p is corrected for the {len(comparison.variants)} variants.", "quiet")
-    yield Gap()
-    yield from details(comparison.arms, names, comparison.constant_checks)
 
 
 def _arm_row(name: str, arm: CellSummary) -> dict[str, Cell]:
@@ -119,21 +126,31 @@ def details(arms: Sequence[CellSummary], names: Sequence[str], constant: dict[st
     rows: list[list[Cell]] = []
     labels = list(dict.fromkeys(label for arm in arms for label in arm.checks))
     for label in sorted(labels, key=constant.__contains__)[:_MOST_LABELS]:
-        remark = f"always {'passed' if constant[label] else 'failed'}, so tells nothing" if label in constant else ""
+        remark = constant_remark(constant[label]) if label in constant else ""
         rows.append([f"check: {label}", *(words.share(arm.checks.get(label)) for arm in arms), Line(remark, "quiet")])
-    noted = list(dict.fromkeys(label for arm in arms for label in arm.notes))
-    rows += [[f"note: {label}", *(_note(arm.notes.get(label)) for arm in arms), ""] for label in noted[:_MOST_LABELS]]
-    for part in dict.fromkeys(part for arm in arms for part in arm.used):
-        verb = "opened" if part.startswith("skill ") else "called"
-        rows.append([f"{part} {verb}", *(words.share(arm.used.get(part)) for arm in arms), ""])
-    k = min(len(arm.pass_at_k) for arm in arms)
-    if k > 1 and len(arms[0].info.cases) > 1:  # With one case, they say no more than the rate does.
-        rows.append([f"pass@{k} (any of {k} runs)", *(words.percent(arm.pass_at_k[k - 1]) for arm in arms), ""])
-        rows.append([f"pass^{k} (all of {k} runs)", *(words.percent(arm.pass_hat_k[k - 1]) for arm in arms), ""])
-    rows += _effort_rows(arms, names)
+    rows += [*observed_rows(arms), *effort_rows(arms, names)]
     yield Table(["", *names, ""], rows, frozenset({0, len(arms) + 1}))
+    noted = {label for arm in arms for label in arm.notes}
     if hidden := max(0, len(labels) - _MOST_LABELS) + max(0, len(noted) - _MOST_LABELS):
         yield Line(f"{hidden:,} more checks and notes are in", "quiet", "reeval show --json")
+
+
+def constant_remark(passed: bool) -> str:
+    """What is said of a check that ended the same way in every arm."""
+    return f"always {'passed' if passed else 'failed'}, so tells nothing"
+
+
+def observed_rows(arms: Sequence[CellSummary]) -> Iterator[list[Cell]]:
+    """The first 12 notes, use of the treatment, and pass@k. A row is a label, a cell for each arm, and a remark."""
+    for label in list(dict.fromkeys(label for arm in arms for label in arm.notes))[:_MOST_LABELS]:
+        yield [f"note: {label}", *(_note(arm.notes.get(label)) for arm in arms), ""]
+    for part in dict.fromkeys(part for arm in arms for part in arm.used):
+        verb = "opened" if part.startswith("skill ") else "called"
+        yield [f"{part} {verb}", *(words.share(arm.used.get(part)) for arm in arms), ""]
+    k = min(len(arm.pass_at_k) for arm in arms)
+    if k > 1 and len(arms[0].info.cases) > 1:  # With one case, they say no more than the rate does.
+        yield [f"pass@{k} (any of {k} runs)", *(words.percent(arm.pass_at_k[k - 1]) for arm in arms), ""]
+        yield [f"pass^{k} (all of {k} runs)", *(words.percent(arm.pass_hat_k[k - 1]) for arm in arms), ""]
 
 
 def _note(note: NoteSummary | None) -> str:
@@ -142,7 +159,8 @@ def _note(note: NoteSummary | None) -> str:
     return "-" if note is None or note.median is None else f"median {words.number(note.median)}"
 
 
-def _effort_rows(arms: Sequence[CellSummary], names: Sequence[str]) -> Iterator[list[Cell]]:
+def effort_rows(arms: Sequence[CellSummary], names: Sequence[str]) -> Iterator[list[Cell]]:
+    """Each measure of effort that isn't zero throughout, in rows like those of `observed_rows`."""
     for measure, label in _MEASURES.items():
         changes = [
             f"{name} {change.verdict} (p {words.p_value(change.p)})"

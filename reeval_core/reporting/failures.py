@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from reeval_core.protocols import AttemptResult
+from reeval_core.protocols import AttemptResult, Outcome
 from reeval_core.reporting import words
 from reeval_core.reporting.blocks import Block, Gap, Heading, Line, Quote, Tone
 from reeval_core.stats import Summary
@@ -16,6 +16,7 @@ _QUOTED_LINES = 16
 _QUOTED_WIDTH = 300
 _PLACE = re.compile(r"^(?:  at )?(.{1,300}?\.py:\d+): ", re.MULTILINE)
 _VARIES = re.compile(r"(?=.*[\d/]).{5,}")
+_TITLES: dict[Outcome, str] = {"fail": "Failures", "infra_error": "Infra errors, which no pass rate counts"}
 _KINDS = {
     "assertion": "an assert failed",
     "timeout": "the time limit passed",
@@ -65,32 +66,38 @@ def excerpt(text: str) -> str:
     return "\n".join(words.clip(line, _QUOTED_WIDTH) for line in lines)
 
 
+def failure_groups(summary: Summary, outcome: Outcome) -> list[list[AttemptResult]]:
+    """The attempts with this outcome, by cause: those that failed a gate first, then the largest groups."""
+    gated = {(cell.info.eval, cell.info.key) for cell in summary.cells if cell.failed_gates}
+    groups: dict[tuple[str, ...], list[AttemptResult]] = {}
+    for attempt in summary.record.attempts:
+        if attempt.outcome == outcome:
+            groups.setdefault(_signature(attempt), []).append(attempt)
+    return sorted(groups.values(), key=lambda group: (gated.isdisjoint((a.eval, a.cell) for a in group), -len(group)))
+
+
 def sections(summary: Summary) -> Iterator[Block]:
     cells = [cell.info for cell in summary.cells]
-    names = {cell.key: name for cell, name in zip(cells, words.cell_names(cells), strict=True)}
-    gated = {(cell.info.eval, cell.info.key) for cell in summary.cells if cell.failed_gates}
+    names = words.names_within_evals(cells)
     several_evals = len({cell.eval for cell in cells}) > 1
 
     def where(group: Sequence[AttemptResult]) -> str:
-        arms = Counter(names.get(attempt.cell, attempt.cell) for attempt in group)
+        arms = Counter(filter(None, (names.get((attempt.eval, attempt.cell)) for attempt in group)))
         parts = [words.some(dict.fromkeys(attempt.eval for attempt in group), 2)] if several_evals else []
-        if any(arms):
+        if arms:
             parts.append(
-                words.some((f"{count:,} in {name}" if len(arms) > 1 else name for name, count in arms.most_common()))
+                words.some(
+                    (f"{count:,} in {name}" if count < len(group) else name for name, count in arms.most_common())
+                )
             )
         if cases := dict.fromkeys(attempt.case for attempt in group if attempt.case is not None):
             parts.append(f"{'cases' if len(cases) > 1 else 'case'} {words.some(cases, 3)}")
         return f" ({'; '.join(parts)})" if parts else ""
 
-    for title, outcome in (("Failures", "fail"), ("Infra errors, which no pass rate counts", "infra_error")):
-        groups: dict[tuple[str, ...], list[AttemptResult]] = {}
-        for attempt in summary.record.attempts:
-            if attempt.outcome == outcome:
-                groups.setdefault(_signature(attempt), []).append(attempt)
-        if groups:
+    for outcome, title in _TITLES.items():
+        if groups := failure_groups(summary, outcome):
             yield Heading(title)
-            ranked = sorted(groups.values(), key=lambda g: (gated.isdisjoint((a.eval, a.cell) for a in g), -len(g)))
-            yield from _groups(ranked, where, words.run_name(summary.record))
+            yield from _groups(groups, where, words.run_name(summary.record))
     yield from _kept([attempt for attempt in summary.record.attempts if attempt.kept])
 
 

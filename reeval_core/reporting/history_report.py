@@ -62,8 +62,8 @@ def _rates(trend: Trend) -> str:
 
 
 def _flaky(trend: Trend, most_cases: int) -> str:
-    cases = f" in {words.some(trend.flaky_cases, most_cases)}" if trend.flaky_cases else ""
-    return f"flaky{cases}" if trend.flaky else ""
+    cases = f" in case{'s' * (len(trend.flaky_cases) > 1)} {words.some(trend.flaky_cases, most_cases)}"
+    return f"flaky{cases if trend.flaky_cases else ''}" if trend.flaky else ""
 
 
 def _point_row(point: TrendPoint) -> dict[str, Cell]:

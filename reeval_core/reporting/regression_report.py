@@ -80,7 +80,8 @@ def _answer(found: RunComparison) -> Line:
         return Line(f"Regression {where}; overall, {overall}.", "bad", strong=True)
     if found.too_small:
         return Line(f"These runs are too small to show a regression; {overall}.", "warning", strong=True)
-    better = "an improvement" if found.suite.verdict == "improved" else "which could be noise"
+    doubt = "which infra errors could account for" if found.suite.blocked_by_infra_errors else "which could be noise"
+    better = "an improvement" if found.suite.verdict == "improved" else doubt
     tail = f"{overall}, {better}" if found.suite.estimate else "the overall pass rate is unchanged"
     return Line(f"No regression shown; {tail}.", "warning" if found.gaps else "good", strong=True)
 

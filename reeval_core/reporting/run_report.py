@@ -20,10 +20,10 @@ _MOST_GATES = 10
 
 
 def blocks(summary: Summary) -> Iterator[Block]:
-    compared = {id(arm) for comparison in summary.comparisons for arm in comparison.arms}
-    alone = [cell for cell in summary.cells if id(cell) not in compared]
-    titles = words.key_names([(each.baseline.info.eval, each.baseline.info.key) for each in summary.comparisons])
-    yield from _answers(summary, titles, alone)
+    yield from answers(summary)
+    if raised := summary.counts.exceptions:
+        yield Line(f"In {plural(raised, 'failed attempt')} the eval itself raised an exception; see below.", "warning")
+    titles = _titles(summary)
     ranked = sorted(zip(summary.comparisons, titles, strict=True), key=lambda each: not _fails(each[0].variants))
     for comparison, title in ranked[:_MOST_COMPARISONS]:
         yield from comparison_report.section(comparison, title)
@@ -31,7 +31,7 @@ def blocks(summary: Summary) -> Iterator[Block]:
     if len(ranked) > _MOST_COMPARISONS:
         yield Line(f"{plural(len(ranked) - _MOST_COMPARISONS, 'more comparison')}:", command="reeval show --json")
         yield Gap()
-    yield from _cells(alone)
+    yield from _cells(_alone(summary))
     yield from failures.sections(summary)
     if remarks := notes(summary):
         yield Heading("Notes")
@@ -39,14 +39,25 @@ def blocks(summary: Summary) -> Iterator[Block]:
         if len(remarks) > _MOST_NOTES:
             yield Line(f"{len(remarks) - _MOST_NOTES:,} more are in", "quiet", "reeval show --json")
     yield Gap(outdent=True)
-    yield from _ending(summary)
+    yield from ending(summary)
 
 
 def _fails(cells: Sequence[CellSummary]) -> bool:
     return any(cell.failed_gates for cell in cells)
 
 
-def _answers(summary: Summary, titles: Sequence[str], alone: Sequence[CellSummary]) -> Iterator[Line]:
+def _alone(summary: Summary) -> list[CellSummary]:
+    compared = {id(arm) for comparison in summary.comparisons for arm in comparison.arms}
+    return [cell for cell in summary.cells if id(cell) not in compared]
+
+
+def _titles(summary: Summary) -> list[str]:
+    return words.key_names([(each.baseline.info.eval, each.baseline.info.key) for each in summary.comparisons])
+
+
+def answers(summary: Summary) -> Iterator[Line]:
+    """The sentences that open a report."""
+    titles, alone = _titles(summary), _alone(summary)
     if summary.missing:
         yield Line(f"This run is unfinished: {plural(summary.missing, 'attempt')} to go. So far:", "warning")
     variants = [variant for comparison in summary.comparisons for variant in comparison.variants]
@@ -60,7 +71,7 @@ def _answers(summary: Summary, titles: Sequence[str], alone: Sequence[CellSummar
         )
     else:
         for comparison, title in zip(summary.comparisons, titles, strict=True):
-            yield from comparison_report.answers(comparison, f' in "{title}"' if len(titles) > 1 else "")
+            yield from comparison_report.answers(comparison, f' in "{title}"' if len(titles) > 1 or alone else "")
     counts = Counts.of([attempt for cell in alone for attempt in cell.attempts])
     if variants and not counts.counted + counts.infra_errors:
         return
@@ -75,7 +86,8 @@ def _answers(summary: Summary, titles: Sequence[str], alone: Sequence[CellSummar
 
 
 def _cells(cells: Sequence[CellSummary]) -> Iterator[Block]:
-    named = list(zip(cells, words.cell_names([cell.info for cell in cells]), strict=True))
+    names = words.names_within_evals([cell.info for cell in cells])
+    named = [(cell, names[cell.info.eval, cell.info.key]) for cell in cells]
     if len(named) > _MOST_ROWS:
         named.sort(key=lambda each: (not each[0].failed_gates, each[0].counts.passed == each[0].counts.finished))
     yield Table.of([_row(cell, name) for cell, name in named[:_MOST_ROWS]], ["cell", "result"])
@@ -100,8 +112,9 @@ def _has_details(cell: CellSummary) -> bool:
     return bool(cell.notes or cell.used or (varied and cell.counts.failed and cell.counts.counted > 1))
 
 
-def _row(cell: CellSummary, name: str) -> dict[str, Cell]:
-    counts, interval = cell.counts, cell.interval if cell.counts.counted > 1 else None
+def cell_result(cell: CellSummary) -> Line:
+    """How a cell did against its gates, in a few words."""
+    counts = cell.counts
     if cell.failed_gates:
         result = Line("failed", "bad")
     elif counts.counted:
@@ -112,6 +125,13 @@ def _row(cell: CellSummary, name: str) -> dict[str, Cell]:
         result = Line(f"skipped: {words.clip(reason, 60)}", "quiet")
     else:
         result = Line("nothing counted", "warning")
+    extras = [plural(counts.exceptions, "exception")] if counts.exceptions else []
+    extras += [f"{counts.skipped:,} skipped"] if counts.skipped and counts.counted else []
+    return Line(", ".join([result.text, *extras]), result.tone)
+
+
+def _row(cell: CellSummary, name: str) -> dict[str, Cell]:
+    counts, interval = cell.counts, cell.interval if cell.counts.counted > 1 else None
     return {
         "eval": cell.info.eval,
         "cell": name,
@@ -119,9 +139,7 @@ def _row(cell: CellSummary, name: str) -> dict[str, Cell]:
         "rate": words.percent(counts.pass_rate),
         "95% interval": f"{words.percent(interval.low)} to {words.percent(interval.high)}" if interval else "",
         "infra": comparison_report.infra_errors(cell) if counts.infra_errors or cell.retried else "",
-        "exceptions": words.unless_zero(counts.exceptions),
-        "skipped": words.unless_zero(counts.skipped),
-        "result": result,
+        "result": cell_result(cell),
     }
 
 
@@ -159,7 +177,8 @@ def gate_failures(cell: CellSummary) -> list[str]:
     return said
 
 
-def _ending(summary: Summary) -> Iterator[Line]:
+def ending(summary: Summary) -> Iterator[Line]:
+    """The sentences that close a report: failed gates, what to do next, and the totals."""
     record, manifest = summary.record, summary.record.manifest
     names = words.key_names([(cell.info.eval, cell.info.key) for cell in summary.cells])
     failed = [(name, cell) for name, cell in zip(names, summary.cells, strict=True) if cell.failed_gates]

@@ -18,6 +18,7 @@ from reeval_core.toolkit import printable
 _COLOURS = {"good": "green", "bad": "red", "warning": "yellow"}
 _WIDEST_CELL = 100
 _NARROWEST_NAME = 24
+_SHORT_REMARK = 14
 
 
 def print_blocks(blocks: Iterable[Block]) -> None:
@@ -90,14 +91,21 @@ def _table(table: Table, indent: str, width: int | None) -> Iterator[str]:
     columns = table.columns()
     texts = [[clip(_inert(cell.text), _WIDEST_CELL) for cell in cells] for _, cells in columns]
     widths = [max(map(_columns_taken, column)) for column in texts]
+    remarks = len(columns) > 1 and columns[-1][0]
+    if remarks:  # A long remark moves below its row, and doesn't squeeze the names.
+        widths[-1] = min(widths[-1], _SHORT_REMARK)
     if width and columns and (excess := len(indent) + sum(widths) + 2 * len(widths) - 2 - width) > 0:
-        widest = widths.index(max(widths))
-        texts[widest] = [clip(text, max(_NARROWEST_NAME, widths[widest] - excess)) for text in texts[widest]]
-        widths[widest] = max(map(_columns_taken, texts[widest]))
+        texts[0] = [clip(text, max(_NARROWEST_NAME, widths[0] - excess)) for text in texts[0]]
+        widths[0] = max(map(_columns_taken, texts[0]))
     for row in range(len(texts[0]) if texts else 0):
         parts = []
         for (left, cells), column, room in zip(columns, texts, widths, strict=True):
             text = _styled(column[row], cells[row]) if column[row] else ""
             padding = " " * (room - _columns_taken(column[row]))
             parts.append(text + padding if left else padding + text)
-        yield (indent + "  ".join(parts)).rstrip()
+        line = (indent + "  ".join(parts)).rstrip()
+        if width and remarks and texts[-1][row] and _columns_taken(click.unstyle(line)) > width:
+            yield (indent + "  ".join(parts[:-1])).rstrip()
+            yield f"{indent}  {parts[-1]}".rstrip()
+        else:
+            yield line

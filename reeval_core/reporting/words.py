@@ -111,7 +111,23 @@ def cell_names(cells: Sequence[CellInfo]) -> list[str]:
     return ["/".join(each[index] for index in varying) for each in parts]
 
 
+def names_within_evals(cells: Sequence[CellInfo]) -> dict[tuple[str, str], str]:
+    """By eval and key, each cell's name among the other cells of its eval."""
+    evals: dict[str, list[CellInfo]] = {}
+    for cell in cells:
+        evals.setdefault(cell.eval, []).append(cell)
+    return {(c.eval, c.key): name for own in evals.values() for c, name in zip(own, cell_names(own), strict=True)}
+
+
 def key_names(cells: Sequence[tuple[str, str]]) -> list[str]:
-    """Name cells by their eval, and by their key too where that alone isn't enough."""
-    repeats = Counter(name for name, _ in cells)
-    return [f"{name} [{key}]" if repeats[name] > 1 else name for name, key in cells]
+    """Name cells by their eval, and where that isn't enough by what differs between their keys."""
+    keys: dict[str, list[list[str]]] = {}
+    for name, key in cells:
+        keys.setdefault(name, []).append(key.split("/"))
+    shared = {name: set(own[0]).intersection(*own) for name, own in keys.items()}
+    short = [(name, "/".join(part for part in key.split("/") if part not in shared[name])) for name, key in cells]
+    repeats = Counter(short)
+    return [
+        name if len(keys[name]) == 1 else f"{name} [{part if part and repeats[name, part] == 1 else key}]"
+        for (name, key), (_, part) in zip(cells, short, strict=True)
+    ]

@@ -1,5 +1,6 @@
 """Whether a later run did worse than an earlier one, by more than noise."""
 
+import functools
 from collections.abc import Sequence
 from typing import Literal
 
@@ -10,7 +11,7 @@ from reeval_core.records import CellInfo, Manifest, Record
 from reeval_core.stats.arms import CellName, Difference, attempts_by_cell, difference, name_of, paired, tally
 from reeval_core.stats.counts import Counts
 from reeval_core.stats.exact import LEVEL, Stratum, exact_test, holm
-from reeval_core.stats.summary import served_models
+from reeval_core.stats.summary import served_models, summarize
 from reeval_core.stats.trends import changed_fingerprints
 
 
@@ -74,12 +75,12 @@ class RunComparison:
         """Whether no result at all could have shown a regression."""
         return all(change.too_small for change in (self.suite, *(cell.change for cell in self.cells)) if change)
 
-    @property
+    @functools.cached_property
     def gaps(self) -> tuple[str, ...]:
         """What keeps a comparison that found nothing from being a full answer."""
         changes = [change for change in (self.suite, *(cell.change for cell in self.cells)) if change]
         found = {
-            "the head run is unfinished": self.head.manifest.status != "complete" or bool(self.head.damaged),
+            "the head run is unfinished": summarize(self.head).missing,
             "the head run has infra errors": any(cell.head.infra_errors for cell in self.cells),
             "infra errors leave a drop in doubt": any(c.blocked_by_infra_errors and c.estimate < 0 for c in changes),
             "some cells have no case counted in both runs": not changes

@@ -78,7 +78,7 @@ _PASSED = {"pass": True, "fail": False}
 
 def planned_ids(cell: CellInfo, planned: Set[str]) -> dict[tuple[str | None, int], str]:
     """The ids of a cell's planned attempts, by case and run."""
-    tries = ((case, run) for case in cell.cases for run in range(1, cell.runs + 1))
+    tries = ((case, run) for case in cell.cases for run in range(1, min(cell.runs, len(planned)) + 1))
     return {key: id for key in tries if (id := attempt_id(cell.eval, cell.key, *key)) in planned}
 
 

@@ -80,15 +80,18 @@ class _Tracker:
         return Trend(*name, tuple(self.points), bool(mixed), tuple(sorted(case for case in mixed if case is not None)))
 
 
-def history(root: Path, filters: Sequence[str] = (), limit: int = 20) -> History:
-    """The latest runs that have an eval with one of `filters` in its path or name, or any eval if none is given."""
+def history(root: Path, filters: Sequence[str] = (), limit: int = 20, runs: Sequence[Path] | None = None) -> History:
+    """The latest runs that have an eval with one of `filters` in its path or name, or any eval if none is given.
+
+    `runs` are the records' folders, newest first, if they aren't to be all of those under `root`.
+    """
 
     def chosen(cell: CellInfo) -> bool:
         return not filters or any(part.casefold() in f"{cell.file}\n{cell.eval}".casefold() for part in filters)
 
     paths: list[Path] = []
     unreadable = []
-    for path in list_runs(root):
+    for path in list_runs(root) if runs is None else runs:
         if len(paths) == limit:
             break
         try:
@@ -96,7 +99,7 @@ def history(root: Path, filters: Sequence[str] = (), limit: int = 20) -> History
                 paths.append(path)
         except UsageError as error:
             unreadable.append(f"{path.name}: {error.message}")
-    runs = []
+    entries = []
     trackers: dict[CellName, _Tracker] = {}
     for path in reversed(paths):  # One record at a time is in memory.
         try:
@@ -106,7 +109,7 @@ def history(root: Path, filters: Sequence[str] = (), limit: int = 20) -> History
             continue
         manifest = summary.record.manifest
         status = "running" if summary.record.running else manifest.status
-        runs.append(
+        entries.append(
             RunEntry(
                 path.name,
                 manifest.created_at,
@@ -121,4 +124,4 @@ def history(root: Path, filters: Sequence[str] = (), limit: int = 20) -> History
             if chosen(cell.info) and cell.info.skip is None:
                 trackers.setdefault(name_of(cell.info), _Tracker(cell.info.fingerprints)).add(path.name, cell)
     trends = tuple(tracker.trend(name) for name, tracker in sorted(trackers.items()))
-    return History(tuple(reversed(runs)), trends, tuple(unreadable))
+    return History(tuple(reversed(entries)), trends, tuple(unreadable))

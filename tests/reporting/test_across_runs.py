@@ -110,7 +110,7 @@ def test_history_marks_a_cell_flaky_only_if_one_case_varied_with_no_change(cli, 
         (False, []),
     ]
     lines = [" ".join(line.split()) for line in cli("history")[0].splitlines()]
-    assert {"e0 50% 0%", "e1 100% 50% flaky in c1", "mended 50% *100%"} <= set(lines)
+    assert {"e0 50% 0%", "e1 100% 50% flaky in case c1", "mended 50% *100%"} <= set(lines)
     detailed = " ".join(cli("history", "MEND")[0].split())
     assert ("2/2 100% eval" in detailed, "e1" in detailed) == (True, False)
     assert len(json.loads(cli("history", "--json", "--limit", 1)[0])["runs"]) == 1

@@ -72,7 +72,7 @@ def test_one_attempt_takes_a_few_lines(shown):
         (made_up("FFFFF", "PPPPPII"), ["infra errors could overturn it", "the provider answered 500", "Inconclusive"]),
         (made_up("FFFFF", "PPPpp"), ["0 (+2 retried)", "infra errors could overturn it"]),
         (made_up("PP", "EE"), ["No lift for v1: nothing was counted in that arm", "v1 - - 2 no lift"]),
-        (made_up("PPPP", "FFFF"), ["v1 hurt: -100", "Gate failed: greets [fake/v1/box]: it hurt."]),
+        (made_up("PPPP", "FFFF"), ["v1 hurt: -100", "Gate failed: greets [v1]: it hurt."]),
         (made_up("FFFF", "PPPP", min_lift=0.5), ["min_lift is +50 points, and the interval starts at +30.7"]),
         (made_up("PP", "PP"), ["check: works 2/2 2/2 always passed, so tells nothing"]),
         (made_up(["PF"] * 6, ["PP"] * 6), ["on other cases like these 6", "pass^2 (all of 2 runs) 0% 100%"]),
@@ -99,6 +99,17 @@ def test_a_variant_that_is_only_cheaper_shows_in_the_first_line(shown):
     assert lines[0].endswith("Lower effort: tokens.")
     assert "median tokens 2,000 90 v1 lower (p 0.009)" in lines
     assert "cost per pass $1.00 $1.00" in lines
+
+
+def test_a_narrow_terminal_gets_no_row_wider_than_itself(monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "72")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    monkeypatch.setenv("NO_COLOR", "1")
+    skipped = changed(made_up("S", compared=False, name="long " * 20), lambda _: {"skip_reason": "not yet " * 6 + "!"})
+    print_summary(summarize(joined(made_up("PP", "PP"), made_up("PP", compared=False, name="short"), skipped)))
+    lines = capsys.readouterr().out.splitlines()
+    assert max(map(len, lines)) <= 72
+    assert f"  skipped: {'not yet ' * 6}!" in lines
 
 
 def test_rounding_never_claims_all_none_or_zero():
