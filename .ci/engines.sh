@@ -14,7 +14,7 @@ engines_install() {
 engines_start_docker() {
     timeout 20 docker version > /dev/null 2>&1 && return
     # A live daemon holds this lock. Without one, the sockets and process ids here are a dead one's.
-    if flock -n daemon.lock rm -rf exec pid docker.sock; then
+    if flock -n daemon.lock rm -f pid docker.sock exec/containerd/containerd.pid; then
         echo "{\"deprecated-key-path\": \"$PWD/key.json\"}" > daemon.json
         setsid -f flock --close daemon.lock unshare --mount /usr/sbin/dockerd --config-file "$PWD/daemon.json" \
             -H "$DOCKER_HOST" --data-root "$PWD/data" --exec-root "$PWD/exec" --pidfile "$PWD/pid" \

@@ -6,7 +6,9 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,7 +23,7 @@ REPOSITORY = "localhost/reeval"
 PATIENCE = 60.0
 """Seconds for a command that only asks the engine something."""
 
-_GRACE = 2.0
+_GRACE = 3.0
 
 
 @frozen
@@ -118,11 +120,14 @@ ENGINES = {engine.program: engine for engine in (DOCKER, PODMAN)}
 
 
 async def _end(process: asyncio.subprocess.Process) -> None:
-    """Ask first: Podman removes a build's working container only if it gets the chance."""
-    for stop in (process.terminate, process.kill):
+    """A hang-up makes Podman end a build's step and tidy up. At SIGTERM it just exits, and the step runs on."""
+    for name in ("SIGHUP", "SIGKILL"):
         if process.returncode is None:
-            with contextlib.suppress(ProcessLookupError, TimeoutError):
-                stop()
+            with contextlib.suppress(OSError):  # It has just exited, or its time is up.
+                if sys.platform == "win32":
+                    process.kill()
+                else:
+                    os.killpg(process.pid, getattr(signal, name))
                 await asyncio.wait_for(process.wait(), _GRACE)
 
 

@@ -30,14 +30,16 @@ PROXY_VARIABLES = tuple(
 )
 
 _CHATTER = re.compile(
-    r"^(DEPRECATED: The legacy builder.*\n.*\n.*| ?--+> .*|Sending build context .*|Removing intermediate .*)$", re.M
+    r"^(DEPRECATED: The legacy builder.*\n.*\n| ?--+> |Sending build context |Removing intermediate "
+    r"|#\d+ (sha256:|DONE|CACHED|transferring|\[internal\])).*",
+    re.M,
 )
 _HINTS = {
     r"/bin/sh\W+(stat /bin/sh|no such file|not found)": "The image has no /bin/sh. Use one that has a shell.",
     r"certificate (verif|problem|signed by)|self.signed cert|local issuer|CERT_IN_CHAIN": (
         "If your network inspects TLS, give its certificate as build_ca= or in REEVAL_BUILD_CA."
     ),
-    r"resolve host|failure resolving|name resolution|EAI_AGAIN|ENOTFOUND|network is unreachable": (
+    r"resolve host|failure resolving|name resolution|EAI_AGAIN|ENOTFOUND|network is unreachable|bridge not found": (
         'If only the host reaches the network, set build_network="host" or REEVAL_BUILD_NETWORK=host.'
     ),
 }

@@ -3,6 +3,7 @@ import http.server
 import secrets
 import socket
 import ssl
+import subprocess
 import threading
 
 import pytest
@@ -122,9 +123,29 @@ def test_a_user_that_the_image_lacks_is_named(build):
         build(docker(user="alice"))
 
 
-def test_a_build_stops_at_its_time_limit(engine, make, build):
+def test_a_cancelled_build_ends_its_step(make, tmp_path):
+    step = f"sleep 600.{secrets.randbelow(10**9)}"
+
+    async def until(running):
+        async with asyncio.timeout(120):
+            while running != (subprocess.run(["pgrep", "-fx", step], capture_output=True).returncode == 0):
+                await asyncio.sleep(0.1)
+
+    async def main():
+        run = RunContext("test", tmp_path)
+        async with run.cleanup:
+            waiting = asyncio.ensure_future(make(install=step).image(run, LAYOUT))
+            await until(running=True)
+            waiting.cancel()
+        await until(running=False)
+
+    asyncio.run(main())
+
+
+def test_a_build_stops_at_its_time_limit(build):
+    require("docker")
     with pytest.raises(InfraError, match=r"within 2s\. Raise build_timeout"):
-        build(make(install="sleep 600", build_timeout=2))
+        build(docker(install="sleep 600", build_timeout=2))
 
 
 def test_an_image_that_cannot_be_pulled_is_named_with_the_fix(make, build):
