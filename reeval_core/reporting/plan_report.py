@@ -24,7 +24,7 @@ def plan_document(manifest: Manifest, root: Path) -> dict[str, Any]:
         "concurrency": manifest.concurrency,
         "notes": list(manifest.notes),
         "stack": {"harnesses": [to_data(harness) for harness in manifest.harnesses], "plugins": dict(manifest.plugins)},
-        "plannedAttempts": len(manifest.order),
+        "plannedAttempts": sum(cell.attempts for cell in outlook.cells),
         "estimate": {
             "seconds": outlook.seconds,
             "timedAttempts": outlook.timed,
