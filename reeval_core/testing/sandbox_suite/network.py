@@ -46,8 +46,8 @@ def _allow(*servers: Server) -> Egress:
     return Egress("allow-list", tuple(server.entry for server in servers))
 
 
-def _key_for(server: Server) -> Credential:
-    return Credential("API_KEY", new_placeholder(), f"value-{secrets.token_hex(16)}", (server.entry,))
+def _key_for(*servers: Server) -> Credential:
+    return Credential("API_KEY", new_placeholder(), f"value-{secrets.token_hex(16)}", _allow(*servers).hosts)
 
 
 def _route(server: Server, *interceptors: Interceptor, key: Credential | None = None) -> Route:
@@ -206,14 +206,21 @@ class NetworkChecks(SandboxFixtures):
 
     @check
     async def test_a_key_is_sent_only_over_verified_tls(self, connect: Start, api: Server) -> None:
-        # With no port: an entry that names a private host and its port may be a plain HTTP service.
-        key = evolve(_key_for(api), hosts=("localhost",))
         with serving(_tls(_authority("untrusted"))) as impostor, serving() as plain:
+            key = _key_for(api, impostor, plain)
             async with connect(egress=_allow(api, impostor, plain), credentials=(key,)) as box:
                 for server in (api, impostor, plain):
                     await box.exec(_curl("--insecure", "--header", f"x-key: {key.placeholder}", server.url))
         assert api.keys_seen() == [key.value]
         assert key.value not in impostor.keys_seen() + plain.keys_seen()
+
+    @check
+    async def test_a_key_for_a_local_http_service_reaches_it(self, connect: Start, api: Server) -> None:
+        with serving() as plain:
+            key = evolve(_key_for(plain), plain_http=True)
+            async with connect(egress=_allow(plain), credentials=(key,)) as box:
+                await output(box, _curl("--header", f"x-key: {key.placeholder}", plain.url))
+        assert plain.keys_seen() == [key.value]
 
     @check
     async def test_a_key_is_scrubbed_from_replies(self, connect: Start, api: Server) -> None:
