@@ -5,6 +5,7 @@ import shlex
 from reeval_core.protocols import ChangeKind, StdioServer, mcp_tool_name
 from reeval_kit_agent import Record, StreamSession, Turn
 
+_DEFAULT_MODEL = "gpt-6.3-astra"  # Its own default, which it would otherwise try to learn from the route.
 _CHANGES: dict[str, ChangeKind] = {"update": "modify", "delete": "delete"}
 
 
@@ -21,7 +22,7 @@ class CodexSession(StreamSession):
         await self.configure(
             "~/.codex/config.toml",
             {
-                "model": self.route.model,
+                "model": self.route.model or _DEFAULT_MODEL,
                 "model_reasoning_effort": self.harness.effort,
                 "model_provider": "reeval",
                 "model_providers": {"reeval": {**provider, "wire_api": "responses"}},

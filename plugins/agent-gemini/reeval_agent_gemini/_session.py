@@ -3,6 +3,8 @@
 from reeval_core.protocols import StdioServer
 from reeval_kit_agent import Record, StreamSession, Turn
 
+# It exits without waiting for a slow reader, which would lose its last events.
+_BLOCKING_OUTPUT = "data:text/javascript,process.stdout._handle.setBlocking(true)"
 _OWN_LIMITS = ("Maximum session turns", "Reached max session turns", "Loop detected")
 
 
@@ -42,7 +44,8 @@ class GeminiSession(StreamSession):
 
     def command(self) -> list[str]:
         return [
-            *("gemini", "--output-format", "stream-json", "--yolo"),
+            *("sh", "-c", 'exec node --import "$0" "$(command -v gemini)" "$@"', _BLOCKING_OUTPUT),
+            *("--output-format", "stream-json", "--yolo"),
             *self.option("--model", self.route.model),
             *self.option("--resume", self.conversation),
             *self.harness.args,
@@ -68,6 +71,8 @@ class GeminiSession(StreamSession):
                 turn.warn(record["message"])
             case {"type": "result"} if turn.status == "gave-up":
                 pass
+            case {"type": "result", "status": "success", "stats": {"models": models}} if not models:
+                turn.end("gave-up", "Gemini CLI called no model, as happens when a prompt is too long for its context")
             case {"type": "result", "status": "success"}:
                 turn.end()
             case {"type": "result"}:

@@ -1,43 +1,13 @@
 """Goose for reeval."""
 
-from reeval_agent_goose._session import GooseSession
-from reeval_core.protocols import Image, Layout
-from reeval_kit_agent import Agent, EditTool, harness_factory, npm_install
-from reeval_kit_models import ToolShape, ToolShapes
+from typing import TYPE_CHECKING
+
+from reeval_agent_goose._layout import layout
+from reeval_kit_agent import lazy_names
+
+if TYPE_CHECKING:
+    from reeval_agent_goose._agent import goose
+else:
+    __getattr__ = lazy_names(__name__, {"goose": "_agent"})
 
 __all__ = ["goose", "layout"]
-
-_VERSION = "1.50.0"
-
-
-def layout(version: str = _VERSION) -> Layout:
-    """Where Goose keeps things."""
-    programs = {"goose": ["@aaif/goose-binary-linux-*/bin/goose"]}
-    return Layout(
-        "goose",
-        Image("node:24-bookworm", npm_install("goose", version, "@aaif/goose-acp", programs)),
-        rules_file="AGENTS.md",
-        home_skills="~/.config/goose/skills",
-        workspace_skills=".goose/skills",
-    )
-
-
-goose = harness_factory(
-    Agent(
-        "goose",
-        "Goose",
-        "goose",
-        _VERSION,
-        layout,
-        GooseSession,
-        apis=("messages", "responses", "gemini", "chat-completions"),
-        efforts=("off", "low", "medium", "high", "max"),
-        tools=ToolShapes(
-            shell=ToolShape("shell", {"command": "{command}"}),
-            write=ToolShape("write", {"path": "{absolute_path}", "content": "{content}"}),
-            mcp=ToolShape("{server}__{tool}"),
-        ),
-        skill_tool=("load_skill", "name"),
-        edit_tools={"write": EditTool("path", content="content"), "edit": EditTool("path", old="before", new="after")},
-    )
-)

@@ -49,6 +49,8 @@ class GrokBuildSession(StreamSession):
         ]
 
     async def translate(self, record: Record, turn: Turn) -> None:
+        if record.get("type") == "end":
+            self.conversation = record["sessionId"]
         match record:
             case {"type": "text"}:
                 turn.say(record["data"])
@@ -71,7 +73,6 @@ class GrokBuildSession(StreamSession):
             case {"type": "end", "stopReason": "max_tokens" | "max_turn_requests" as limit}:
                 turn.end("gave-up", f"Grok Build stopped at its own limit ({limit})")
             case {"type": "end"}:
-                self.conversation = record["sessionId"]
                 turn.end()
             case {"type": "error"}:
                 turn.end("error", record["message"])

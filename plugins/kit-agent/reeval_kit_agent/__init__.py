@@ -4,13 +4,30 @@ Describe an agent with `Agent`, and make its factory with `harness_factory`. Its
 `StreamSession` where each turn is a process that prints JSON lines, and `AgentSession` otherwise.
 """
 
-from reeval_kit_agent._agent import Agent, AgentHarness, HarnessFactory, harness_factory
-from reeval_kit_agent._edits import EditTool
+from typing import TYPE_CHECKING
+
 from reeval_kit_agent._install import npm_install
-from reeval_kit_agent._mcp import UnderscoredShape
-from reeval_kit_agent._session import AgentSession
-from reeval_kit_agent._stream import Record, StreamSession, json_lines
-from reeval_kit_agent._turn import Turn, text_of
+from reeval_kit_agent._lazy import lazy_names
+
+if TYPE_CHECKING:
+    from reeval_kit_agent._agent import Agent, AgentHarness, HarnessFactory, harness_factory
+    from reeval_kit_agent._edits import EditTool
+    from reeval_kit_agent._mcp import UnderscoredShape
+    from reeval_kit_agent._session import AgentSession
+    from reeval_kit_agent._stream import Record, StreamSession, json_lines
+    from reeval_kit_agent._turn import Turn, text_of
+else:
+    __getattr__ = lazy_names(
+        __name__,
+        {
+            **dict.fromkeys(("Agent", "AgentHarness", "HarnessFactory", "harness_factory"), "_agent"),
+            "EditTool": "_edits",
+            "UnderscoredShape": "_mcp",
+            "AgentSession": "_session",
+            **dict.fromkeys(("Record", "StreamSession", "json_lines"), "_stream"),
+            **dict.fromkeys(("Turn", "text_of"), "_turn"),
+        },
+    )
 
 __all__ = [
     "Agent",
@@ -24,6 +41,7 @@ __all__ = [
     "UnderscoredShape",
     "harness_factory",
     "json_lines",
+    "lazy_names",
     "npm_install",
     "text_of",
 ]

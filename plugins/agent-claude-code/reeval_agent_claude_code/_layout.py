@@ -1,0 +1,19 @@
+"""Where Claude Code keeps things, and how it is installed."""
+
+from reeval_core.protocols import Image, Layout
+from reeval_kit_agent import npm_install
+
+VERSION = "2.1.358"
+
+
+def layout(version: str = VERSION) -> Layout:
+    """Where Claude Code keeps things."""
+    programs = {"claude": ["@anthropic-ai/claude-code-linux-*/claude", ".bin/claude"]}
+    return Layout(
+        "claude-code",
+        Image("node:24-bookworm", npm_install("claude-code", version, "@anthropic-ai/claude-code", programs)),
+        rules_file="CLAUDE.md",
+        home_skills="~/.claude/skills",
+        workspace_skills=".claude/skills",
+        egress_hosts=("api.anthropic.com",),
+    )

@@ -1,0 +1,19 @@
+"""Where Codex keeps things, and how it is installed."""
+
+from reeval_core.protocols import Image, Layout
+from reeval_kit_agent import npm_install
+
+VERSION = "0.177.3"
+
+
+def layout(version: str = VERSION) -> Layout:
+    """Where Codex keeps things."""
+    programs = {"codex": ["@openai/codex-linux-*/vendor/*/bin/codex", ".bin/codex"]}
+    return Layout(
+        "codex",
+        Image("node:24-bookworm", npm_install("codex", version, "@openai/codex", programs)),
+        rules_file="AGENTS.md",
+        home_skills="~/.agents/skills",
+        workspace_skills=".agents/skills",
+        egress_hosts=("api.openai.com",),
+    )

@@ -1,0 +1,19 @@
+"""Where Gemini CLI keeps things, and how it is installed."""
+
+from reeval_core.protocols import Image, Layout
+from reeval_kit_agent import npm_install
+
+VERSION = "0.72.0"
+
+
+def layout(version: str = VERSION) -> Layout:
+    """Where Gemini CLI keeps things."""
+    install = npm_install("gemini", version, "@google/gemini-cli", {"gemini": [".bin/gemini"]}, node="20")
+    return Layout(
+        "gemini",
+        Image("node:24-bookworm", install),
+        rules_file="GEMINI.md",
+        home_skills="~/.gemini/skills",
+        workspace_skills=".gemini/skills",
+        egress_hosts=("generativelanguage.googleapis.com",),
+    )

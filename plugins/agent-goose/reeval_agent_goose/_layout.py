@@ -1,0 +1,18 @@
+"""Where Goose keeps things, and how it is installed."""
+
+from reeval_core.protocols import Image, Layout
+from reeval_kit_agent import npm_install
+
+VERSION = "1.50.0"
+
+
+def layout(version: str = VERSION) -> Layout:
+    """Where Goose keeps things."""
+    programs = {"goose": ["@aaif/goose-binary-linux-*/bin/goose"]}
+    return Layout(
+        "goose",
+        Image("node:24-bookworm", npm_install("goose", version, "@aaif/goose-acp", programs)),
+        rules_file="AGENTS.md",
+        home_skills="~/.config/goose/skills",
+        workspace_skills=".goose/skills",
+    )

@@ -1,0 +1,25 @@
+"""Where Grok Build keeps things, and how it is installed."""
+
+from reeval_core.protocols import Image, Layout
+from reeval_kit_agent import npm_install
+
+VERSION = "1.0.41"
+_UNPACK = """\
+for packed in node_modules/@xai-official/grok-linux-*/bin/grok.br; do
+  [ -f "$packed" ] || continue
+  node -e 'fs.writeFileSync(1, zlib.brotliDecompressSync(fs.readFileSync(0)))' <"$packed" >"${packed%.br}"
+  rm "$packed"
+done"""
+
+
+def layout(version: str = VERSION) -> Layout:
+    """Where Grok Build keeps things."""
+    programs = {"grok": ["@xai-official/grok-linux-*/bin/grok"]}
+    return Layout(
+        "grok-build",
+        Image("node:24-bookworm", npm_install("grok-build", version, "@xai-official/grok", programs, unpack=_UNPACK)),
+        rules_file="AGENTS.md",
+        home_skills="~/.grok/skills",
+        workspace_skills=".grok/skills",
+        egress_hosts=("api.x.ai",),
+    )

@@ -1,0 +1,18 @@
+"""Where pi keeps things, and how it is installed."""
+
+from reeval_core.protocols import Image, Layout
+from reeval_kit_agent import npm_install
+
+VERSION = "1.10.0"
+
+
+def layout(version: str = VERSION) -> Layout:
+    """Where pi keeps things."""
+    install = npm_install("pi", version, "@earendil-works/pi-coding-agent", {"pi": [".bin/pi"]}, node="22.19")
+    return Layout(
+        "pi",
+        Image("node:24-bookworm", install),
+        rules_file="AGENTS.md",
+        home_skills="~/.pi/agent/skills",
+        workspace_skills=".pi/skills",
+    )
