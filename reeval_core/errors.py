@@ -2,7 +2,7 @@
 
 from os import PathLike
 
-__all__ = ["InfraError", "ReevalError", "TimeLimitError", "UsageError"]
+__all__ = ["InfraError", "ReevalError", "SandboxLostError", "TimeLimitError", "UsageError"]
 
 
 class ReevalError(Exception):
@@ -40,6 +40,10 @@ class InfraError(ReevalError):
     def __init__(self, message: str, *, halt: bool = False):
         super().__init__(message)
         self.halt = halt
+
+
+class SandboxLostError(InfraError):
+    """The sandbox itself is gone, whichever plugin was using it when that showed."""
 
 
 class TimeLimitError(ReevalError):

@@ -11,7 +11,7 @@ from reeval_core.hooks import Hooks
 from reeval_core.loading.locate import find_config
 from reeval_core.loading.project import warn
 from reeval_core.planning.materials import GIT_SCRATCH
-from reeval_core.records import locks, runs_dir, store
+from reeval_core.records import is_running, runs_dir, store
 from reeval_core.toolkit import abandoned_folders, printable, remove_tree
 from reeval_core.workflows import load_project, project_root
 from reeval_core.workflows.sandboxes import sandboxes_of
@@ -48,4 +48,4 @@ def command(config: Path | None, keep_runs: int | None) -> None:
 
 def _ended(parent: Path, keep: int) -> Iterator[Path]:
     records = sorted((manifest.parent for manifest in parent.glob(f"*/{store.MANIFEST}")), reverse=True)
-    return (record for record in records[keep:] if not locks.is_held(record / store.LOCK))
+    return (record for record in records[keep:] if not is_running(record))

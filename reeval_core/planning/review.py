@@ -121,7 +121,9 @@ class Reviewer:
             self._note(f"brokered: {secret.name} → {', '.join(secret.hosts)}")
         else:
             self._note(f"not brokered (no hosts), so its value goes into the sandbox as it is: {secret.name}")
-        if secret.to == "checks" and "private-commands" not in sandbox.capabilities:
+        if secret.to == "checks" and "private-commands" in sandbox.capabilities:
+            self._note(f"for checks only, so the agent's processes and theirs never run at once: {secret.name}")
+        elif secret.to == "checks":
             self._note(f"the {sandbox.kind} sandbox can't ensure that the agent never sees this secret: {secret.name}")
         if value and len(value) < SHORTEST_SECRET:
             self._note(f"under {SHORTEST_SECRET} characters, so too short to remove from the record: {secret.name}")

@@ -10,8 +10,8 @@ from reeval_core.toolkit import read_text
 
 _FILES = (".env.local", ".env")
 _ENTRY = re.compile(
-    r"""\s*(?:\#.*|(?:export[ \t]+)?(?P<name>[\w.-]+)[ \t]*(?:=[ \t]*
-    (?:"(?P<double>(?:\\.|[^"\\])*)"|'(?P<single>[^']*)'|(?P<bare>(?:[^\s"'].*?)??)))?
+    r"""\s*(?:\#.*|(?:export[ \t]+)?(?P<name>[\w.-]+)[ \t]*(?:=
+    (?:[ \t]*"(?P<double>(?:\\.|[^"\\])*)"|[ \t]*'(?P<single>[^']*)'|(?![ \t]*["'])(?P<bare>.*?)))?
     (?:[ \t]+\#.*)?)[ \t]*(?:\n|\Z)""",
     re.VERBOSE,
 )
@@ -49,5 +49,5 @@ def _read(file: Path) -> dict[str, str]:
         if entry["double"] is not None:
             values[entry["name"]] = re.sub(r'\\([n"\\])', lambda m: "\n" if m[1] == "n" else m[1], entry["double"])
         elif entry["name"]:
-            values[entry["name"]] = entry["single"] or entry["bare"] or ""
+            values[entry["name"]] = entry["single"] or (entry["bare"] or "").strip()
     return values

@@ -10,7 +10,7 @@ from reeval_core.planning.manifest import (
     Selection,
     attempt_id,
 )
-from reeval_core.records.reader import Record, read_manifest, read_record
+from reeval_core.records.reader import Record, is_running, read_manifest, read_record
 from reeval_core.records.store import find_run, list_runs, runs_dir
 from reeval_core.running.folder import AttemptFolder, StoredChange
 
@@ -26,6 +26,7 @@ __all__ = [
     "StoredChange",
     "attempt_id",
     "find_run",
+    "is_running",
     "list_runs",
     "project_root",
     "read_manifest",

@@ -57,9 +57,14 @@ def read_manifest(path: Path) -> Manifest:
         ) from None
 
 
+def is_running(path: Path) -> bool:
+    """Whether a process is still writing the record in this folder."""
+    return locks.is_held(path / store.LOCK)
+
+
 def read_record(path: Path) -> Record:
     """Read the record in this folder, or raise `UsageError` with why it can't be."""
-    running = locks.is_held(path / store.LOCK)
+    running = is_running(path)
     manifest = read_manifest(path)
     latest: dict[str, AttemptResult] = {}
     retried: dict[str, tuple[AttemptResult, ...]] = {}

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from attrs import frozen
 
-from reeval_core.errors import InfraError, TimeLimitError
+from reeval_core.errors import InfraError, SandboxLostError, TimeLimitError
 from reeval_core.protocols import (
     AttemptError,
     CappedOutput,
@@ -141,7 +141,7 @@ class Journal(Monitor):
         message = str(error) if isinstance(error, InfraError) else f"{type(error).__name__}: {error}"
         if isinstance(error, InfraError) and error.halt:
             self.halt = self.clean(message)
-        self.end("infra_error", kind, message)
+        self.end("infra_error", "sandbox" if isinstance(error, SandboxLostError) else kind, message)
 
     def time_waited(self) -> float:
         """Seconds spent on rate limits so far."""

@@ -1,0 +1,171 @@
+"""Configs and eval files: their forms, and the errors for bad ones."""
+
+import pytest
+from one_eval import IMPORTS, plan_of, refusal, refusal_of_written, run_written, write
+
+EVAL = "from reeval_core import evaluate\n@evaluate('one')\ndef _(c):\n    assert c.send('Go.').text == 'Café'\n"
+CONFIGS = {
+    "reeval.config.py": f"""{IMPORTS}config = Config(
+    harness=fake_harness(text='Café', flake_rate=0), environment=Environment('é', sandbox=fake_sandbox()))\n""",
+    "reeval.yaml": "harness: {kind: fake, text: Café, flakeRate: 0}\nenvironment:\n  name: é\n  sandbox: fake\n",
+    "reeval.toml": '[harness]\nkind = "fake"\ntext = "Café"\n[environment]\nname = "é"\nsandbox = {kind = "fake"}\n',
+}
+SAVED = {
+    "clean": lambda text: text.encode(),
+    "bom-crlf": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16-be-bare": lambda text: text.encode("utf-16-be"),
+}
+BASE = "harness: fake\nenvironment: {sandbox: fake}\n"
+
+
+@pytest.mark.parametrize("save", SAVED)
+@pytest.mark.parametrize("name", CONFIGS)
+def test_a_config_and_an_eval_read_alike_however_they_were_saved(project, name, save):
+    project.write({name: SAVED[save](CONFIGS[name]), "evals/my évals/a.eval.py": SAVED[save](EVAL)})
+    assert run_written(project).passed().attempt["cell"] == "fake/é/fake"
+
+
+def test_a_data_config_can_say_everything(project, monkeypatch):
+    monkeypatch.setenv("MY_KEY", "dummy-value")
+    config = """
+        harness: [{kind: fake, withSkill: {text: Skilled.}, gateway: {kind: direct}}]
+        judge: {model: {kind: fake, score: 0.9}}
+        gateway: [direct]
+        budget: {attempts: 9}
+        runs: 1
+        timeout: 90s
+        environment:
+          name: base
+          sandbox: {kind: fake, dir: ./boxes}
+          files: {.: {kind: directory, path: ./starter, exclude: [skip]}, no: 007, copy: {kind: file, path: starter/a}}
+          rules: {kind: file, path: starter/a}
+          setup: [echo $PORT $WHEN $KEY > made]
+          mcp: {docs: {kind: stdio, command: python3, args: [server.py, 1]}, web: {kind: http, url: "https://x.test/"}}
+          env: {PORT: 80, WHEN: 10:30, KEY: {kind: secret, name: MY_KEY, prefix: "Bearer "}}
+        compare:
+          baseline: {name: plain}
+          variants: [{name: skilled, skills: [{kind: local, path: ./skill, placement: workspace}]}]
+        profiles: {more: {runs: 2}}
+    """
+    body = """
+        from reeval_core import evaluate
+        @evaluate('one')
+        def _(c):
+            assert [c.read_file(n) for n in ('a', 'skip', 'no', 'copy', 'AGENTS.md')] == ['A', None, '007', 'A', 'A']
+            assert c.read_file('made') == '80 10:30 Bearer dummy-value\\n' and c.judge('Good?').score == 0.9
+            assert (c.send('Go.').text == 'Skilled.') == bool(c.read_file('.agents/skills/skill/SKILL.md'))
+    """
+    skill = "---\nname: skill\ndescription: D.\n---\n"
+    project.write(
+        {"reeval.yaml": config, "evals/a.eval.py": body, "starter/a": "A", "starter/skip": "", "skill/SKILL.md": skill}
+    )
+    result = run_written(project, profile="more").passed()
+    assert [(cell["key"], cell["passed"]) for cell in result.doc["cells"]] == [
+        ("fake/plain/fake", 2),
+        ("fake/skilled/fake", 2),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (BASE + "run: 3", "reeval.yaml: Config() has no option 'run'. Did you mean 'runs'?"),
+        (BASE + "runs: many", "Config(runs=...) takes a whole number (got 'many')"),
+        (BASE + "runs: true", "takes a whole number (got True)"),
+        (BASE + "runs: 0", "runs must be at least 1"),
+        (BASE + "gate: 80", "must be from 0 to 1 (got 80)"),
+        (BASE + "timeout: 5 minutes", "timeout takes a duration above zero"),
+        (BASE + "egress: deny", "Did you mean 'deny-all'?"),
+        (BASE + "egress: ['https://a.test/x']", "with no scheme or path"),
+        (BASE + "harness: fake", "reeval.yaml:3: duplicate key 'harness', first given on line 1"),
+        (BASE + "judge: {kind: fak}", "judge: unknown judge kind 'fak'. Did you mean 'fake'?"),
+        (BASE + "profiles: {ci: {rusn: 1}}", "profiles.ci: Config() has no option 'rusn'"),
+        ("harness: {text: hi}", "harness: this needs a `kind`"),
+        ("harness: {kind: fake, delay_ms: 1, delayMs: 2}", "given twice, in two spellings"),
+        ("environment: {skills: [{kind: locl}]}", "environment.skills[0]: unknown kind 'locl'. Did you mean 'local'?"),
+        ("environment: {env: {V: 1.10}}", "environment.env.V: this takes text, so put quotes around it"),
+        ("environment: {files: {../x: a}}", "the path '../x' leaves the sandbox's folder"),
+        ("harness: fake\nenvironment: {sandbox: fake, rules: {kind: file, path: gone.md}}", "gone.md does not exist"),
+        ("harness: fake", "has no sandbox"),
+        ("", "has no harness"),
+        ("- a", "this takes a mapping"),
+        ("a: [\n", "this is not valid YAML"),
+        ("a: !!python/object/apply:os.getcwd []", "this is not valid YAML"),
+        pytest.param("a: " + "[" * 60 + "]" * 60, "over the limit of 50 levels", id="deep"),
+        ("a: &a [*a]", "over the limit"),
+        pytest.param(
+            "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(9)),
+            "over the limit",
+            id="aliases",
+        ),
+        (b"a: 1\nb: caf\xe9", "reeval.yaml:2: the byte 0xe9 is not UTF-8 text. Save the file as UTF-8."),
+    ],
+)
+def test_a_mistake_in_data_names_the_file_the_cause_and_the_fix(project, text, message):
+    project.write({"reeval.yaml": text, "evals/a.eval.py": EVAL})
+    assert message in refusal_of_written(project)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("def broken(:\n", "evals/b.eval.py:7: syntax error: invalid syntax"),
+        ("\n\n1 / 0", "evals/b.eval.py:9: ZeroDivisionError: division by zero\n    1 / 0"),
+        ("sys.exit(0)", "evals/b.eval.py:7: SystemExit: 0"),
+        ("import nothing_like_it", "No module named 'nothing_like_it'. Install it, or"),
+        ("from reeval_core import Enviroment", "Did you mean 'Environment'?"),
+        ("@evaluate('one')\ndef _(c): pass", "has the same name as another eval in evals/b.eval.py"),
+        ("@evaluate('b')\nasync def _(c): pass", "has an `async def` body"),
+        ("@evaluate('b')\ndef _(c): yield", "with `yield` in it"),
+        ("@evaluate\ndef _(c): pass", "evaluate(name=...) takes text"),
+        ("@evaluate('b', timeot=1)\ndef _(c): pass", "b.eval.py:7: evaluate() has no option 'timeot'. Did you mean"),
+        ("@evaluate('b', cases=[1])\ndef _(c): pass", "has cases, so its body takes (c, case)"),
+        ("@evaluate('b', cases=[])\ndef _(c, case): pass", "has an empty list of cases"),
+        ("@evaluate('b', cases={1, 2})\ndef _(c, case): pass", "as a list or a mapping"),
+        ("@evaluate('b', cases=[{'id': 1}, {'id': '1'}])\ndef _(c, case): pass", "two cases with the key '1'"),
+        ("@evaluate('b', harness=fake_harness)\ndef _(c): pass", "Call it: fake_harness()."),
+        ("@evaluate('b', harness=fake_sandbox())\ndef _(c): pass", "takes a Harness"),
+        ("@evaluate('b')\ndef _(c): assert c.judge('Good?')", "calls c.judge(), but has no judge"),
+        ("compare(Environment('a'))", "at least one variant"),
+        ("compare(Environment('a'), fake_harness())", "not both"),
+        ("Environment('a').extend('b', skill=[])", "extend() has no option 'skill'. Did you mean 'skills'?"),
+        ("Environment('a', skills=['x'])", "Environment(skills=...) takes a list (each item a Skill)"),
+        ("secret('sk-abc-123')", "and not its value"),
+    ],
+)
+def test_a_mistake_in_python_names_the_file_the_cause_and_the_fix(project, source, message):
+    project.write({"evals/b.eval.py": IMPORTS + source})
+    assert message in refusal(project)
+
+
+def test_a_python_config_must_set_config(project):
+    project.write({"reeval.config.py": "settings = 1"})
+    assert "this config sets no `config`" in refusal_of_written(project)
+
+
+def test_evals_import_from_their_own_folder_then_evals(project):
+    write(project)
+    for name in "ab":
+        source = f"""
+            from reeval_core import evaluate
+            import helpers, lib.deep
+            from shared import WHO
+            @evaluate({name!r})
+            def _(c):
+                from helpers import NAME
+                import json
+                assert (helpers.NAME, NAME, WHO, lib.deep.X, json.dumps(1)) == ({name!r}, {name!r}, 'all', 'all', '1')
+        """
+        project.write({f"evals/{name}/x.eval.py": source, f"evals/{name}/helpers.py": f"NAME = {name!r}"})
+    project.write(
+        {"evals/shared.py": "WHO = 'all'", "evals/lib/deep.py": "from shared import WHO as X", "evals/json/a.txt": ""}
+    )
+    assert len(run_written(project).passed().attempts) == 3
+    assert not list(project.root.rglob("__pycache__"))
+
+
+def test_cases_are_keyed_by_mapping_id_or_position(project):
+    for cases, keys in [("{'x': 1, 2: 2}", ("x", "2")), ("[{'id': 'k'}, {}]", ("k", "1")), ("range(2)", ("0", "1"))]:
+        write(project, options=f"cases={cases}")
+        assert plan_of(project).manifest.cells[0].cases == keys
