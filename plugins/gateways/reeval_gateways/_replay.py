@@ -82,8 +82,8 @@ class _Replay(Gateway):
                 "environment, the sandbox, the cases and the number of runs as they were, or record again."
             )
         exchanges = await asyncio.to_thread(read_exchanges, folders[attempt.id], caller)
-        offer = context.offer
-        # Agents shape their requests by address and model, so they are given the same ones as before.
+        offer, key_name = context.offer, None
+        # Agents shape their requests by address, model and kind of key, so they are given the same ones as before.
         if usable := [exchange for exchange in exchanges if exchange.main and exchange.api in need.apis]:
             same = (e for e in usable if need.model is None or _same_model(need.model, e.route_model))
             if (first := next(same, None)) is None:
@@ -92,7 +92,11 @@ class _Replay(Gateway):
                     f"not {need.model!r}. {_RECORD_AGAIN}"
                 )
             offer = evolve(offer, api=first.api, url=first.route_url, model=first.route_model)
-        yield offline_route(self.id, context, offer, _Player(run, caller, exchanges, Comparer(self.ignore)).answer)
+            key_name = first.key_name
+        route = offline_route(self.id, context, offer, _Player(run, caller, exchanges, Comparer(self.ignore)).answer)
+        if route.key and key_name:
+            route.key = evolve(route.key, name=key_name)
+        yield route
 
 
 def _has_calls(run: Path) -> bool:

@@ -25,7 +25,8 @@ _numbers = itertools.count(1)
 class Exchange:
     """A model call and the reply that the caller got.
 
-    `route_url` and `route_model` are what the caller was given. `system` is `None` in a file where it didn't change.
+    `route_url`, `route_model` and `key_name` are what the caller was given. `system` is `None` in a file where
+    it didn't change.
     """
 
     route_url: str
@@ -41,6 +42,7 @@ class Exchange:
     content_type: str
     reply: str
     shared: int = 0
+    key_name: str | None = None
     format: int = _FORMAT
 
 
@@ -66,6 +68,7 @@ class Recorder:
         exchange = Exchange(
             self._route.url, self._route.model, call.api.name, now.model, call.main, now.stream, now.tools,
             system, now.messages[shared:], status, content_type, reply.decode(errors="replace"), shared,
+            self._route.key.name if self._route.key else None,
         )  # fmt: skip
         # Unescaped, so that the monitor can find any secret in it.
         data = json.dumps(to_data(exchange), ensure_ascii=False, indent=1).encode(errors="backslashreplace")

@@ -174,7 +174,7 @@ class Relay:
         what, fix = {
             "key": (
                 f"rejected {name or 'the key'}",
-                f"Set {name} to a valid key." if name else "The gateway has none: give it key=.",
+                f"Set {name} to a valid key." if name else "Give the gateway a valid key.",
             ),
             "credit": (f"has no credit left for {name or 'the key'}", "Add credit, or use another key."),
             "rate": (
