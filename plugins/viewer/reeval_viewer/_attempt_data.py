@@ -1,0 +1,139 @@
+"""One attempt as the page needs it, cut to what a browser shows with ease."""
+
+import itertools
+import os
+from pathlib import Path
+from typing import Any
+
+from reeval_core import reporting
+from reeval_core.protocols import AttemptResult, HostTraffic, Usage
+from reeval_core.records import Record
+from reeval_core.reporting import words
+from reeval_core.toolkit import format_duration, shorten, to_data
+from reeval_viewer._runs import Runs
+from reeval_viewer._timeline import LONGEST_TEXT, timeline, transcript_bytes
+
+LARGEST_DIFF = 1024 * 1024
+MOST_DIFF_LINES = 10_000
+LONGEST_LOG = 100_000
+MOST_LOGS = 20
+
+_LARGEST_LOG_FILE = 16 * 1024 * 1024
+_MOST_KEPT = 100
+
+
+def attempt_data(record: Record, attempt: AttemptResult) -> dict[str, Any]:
+    """What the attempt's line in the record says."""
+    error, egress = attempt.error, attempt.egress
+    return {
+        "headline": _cut(reporting.headline(attempt)),
+        "error": _cut(error.message) if error and (error.kind != "check" or not attempt.checks) else None,
+        "warnings": [_cut(warning) for warning in attempt.warnings],
+        "checks": [{**to_data(check), "detail": _cut(check.detail or "")} for check in attempt.checks],
+        "notes": [
+            (label, ("no", "yes")[value] if isinstance(value, bool) else words.number(value))
+            for label, value in attempt.notes.items()
+        ],
+        "judgements": [{**to_data(j), "reason": _cut(j.reason), "passed": bool(j)} for j in attempt.judgements],
+        "retried": [
+            {"headline": reporting.headline(each), "evidence": _cut("\n".join(reporting.evidence(each)))}
+            for each in record.retried.get(attempt.id, ())
+        ],
+        "facts": _facts(record, attempt),
+        "phases": _phases(attempt),
+        "usage": [*_usage(attempt.usage), *_judge_usage(attempt.judge_usage)],
+        "egress": {
+            "recorded": egress.recorded,
+            "hosts": [
+                *(_host(host, blocked=True) for host in egress.blocked),
+                *(_host(host, blocked=False) for host in egress.contacted),
+            ],
+        },
+    }
+
+
+def files_data(runs: Runs, folder: Path) -> dict[str, Any] | None:
+    """What the attempt's folder holds, or `None` if the record lacks it."""
+    if not (runs.holds(folder) and os.path.isdir(folder)):
+        return None
+    logs = _listing(runs, folder / "logs", "*", 1000)
+    return {
+        "timeline": timeline(transcript_bytes(runs, folder)),
+        "diff": _diff(runs.read(folder / "diff.patch", LARGEST_DIFF + 1)),
+        "logs": [(name, text) for name in logs[:MOST_LOGS] if (text := _log(runs, folder / "logs" / name)).strip()],
+        "moreLogs": len(logs[MOST_LOGS:]),
+        "kept": _listing(runs, folder / "kept", "**/*", _MOST_KEPT),
+    }
+
+
+def _cut(text: str) -> str:
+    return shorten(text, LONGEST_TEXT)
+
+
+def _facts(record: Record, attempt: AttemptResult) -> list[tuple[str, str]]:
+    facts = {
+        "Cell": attempt.cell,
+        "Model": ", ".join(dict.fromkeys(turn.model for turn in attempt.turns if turn.model)),
+        "Used": ", ".join(attempt.used),
+        "Start retries": words.unless_zero(attempt.start_retries),
+        "Kept sandbox": attempt.kept,
+        "Folder": f"attempts/{record.folder(attempt).path.name}" if attempt.dir else None,
+    }
+    return [(name, value) for name, value in facts.items() if value]
+
+
+def _phases(attempt: AttemptResult) -> list[dict[str, Any]]:
+    timings = attempt.timings
+    phases = {
+        "Sandbox": timings.sandbox_ms,
+        "Setup": timings.setup_ms,
+        "Session": timings.session_ms,
+        "Agent": timings.agent_ms,
+        "Rate limits": timings.waiting_ms,
+        "Checks": timings.checks_ms,
+        "In all": timings.total_ms,
+    }
+    return [{"name": name, "ms": ms, "text": format_duration(ms / 1000)} for name, ms in phases.items() if ms]
+
+
+def _usage(usage: Usage | None) -> list[tuple[str, str]]:
+    if usage is None:
+        return []
+    rows = {
+        "Input": f"{usage.input_tokens:,}",
+        "Output": f"{usage.output_tokens:,}",
+        "Cache read": words.unless_zero(usage.cache_read_tokens),
+        "Cache write": words.unless_zero(usage.cache_write_tokens),
+        "Cost": _cost(usage),
+    }
+    return [(name, value) for name, value in rows.items() if value]
+
+
+def _judge_usage(usage: Usage | None) -> list[tuple[str, str]]:
+    return [("Judge's tokens", f"{usage.tokens:,}"), ("Judge's cost", _cost(usage))] if usage else []
+
+
+def _cost(usage: Usage) -> str:
+    return "unknown" if usage.cost_usd is None else words.dollars(usage.cost_usd)
+
+
+def _host(host: HostTraffic, *, blocked: bool) -> dict[str, Any]:
+    return {**to_data(host), "blocked": blocked}
+
+
+def _diff(data: bytes) -> dict[str, Any]:
+    lines = data[:LARGEST_DIFF].decode(errors="replace").removesuffix("\n").split("\n")
+    return {"text": "\n".join(lines[:MOST_DIFF_LINES]), "cut": len(data) > LARGEST_DIFF or len(lines) > MOST_DIFF_LINES}
+
+
+def _log(runs: Runs, path: Path) -> str:
+    data = runs.read(path, _LARGEST_LOG_FILE)
+    unread = "\n[reeval cut the rest of this log]" if len(data) == _LARGEST_LOG_FILE else ""
+    return shorten(data.decode(errors="replace"), LONGEST_LOG) + unread
+
+
+def _listing(runs: Runs, folder: Path, pattern: str, most: int) -> list[str]:
+    if not (os.path.isdir(folder) and runs.holds(folder)):
+        return []
+    files = (path for path in folder.glob(pattern) if runs.holds(path) and os.path.isfile(path))
+    return sorted(path.relative_to(folder).as_posix() for path in itertools.islice(files, most))

@@ -1,0 +1,97 @@
+"""The runs that a viewer may show. Every read goes through here, and none leaves their folder."""
+
+import os
+import threading
+from pathlib import Path
+
+from reeval_core.errors import UsageError
+from reeval_core.records import is_running, list_runs, read_record, runs_dir
+from reeval_core.stats import History, Summary, history, summarize
+from reeval_core.toolkit import read_regular
+
+MOST_RUNS = 20
+"""The history goes back this many runs."""
+
+_RECORD_FILES = ("run.json", "attempts.jsonl", "lock")
+_KEPT_SUMMARIES = 3
+
+
+class NotFoundError(UsageError):
+    """There is no such run or attempt."""
+
+
+class Runs:
+    """A project's runs, starting at `first`. A record that lies elsewhere is shown alone, without its neighbours."""
+
+    def __init__(self, root: Path, first: Path):
+        self.first = first.name
+        self._root = root
+        self._alone = None if first.parent.resolve() == runs_dir(root).resolve() else first
+        self._bounds = (self._alone or runs_dir(root)).resolve()
+        self._summaries: dict[str, tuple[str, Summary]] = {}
+        self._history: tuple[list[tuple[str, str]], History] | None = None
+        self._summarizing = threading.Lock()
+
+    def holds(self, path: Path) -> bool:
+        """Whether a path, with its links followed, is inside the runs' folder."""
+        try:
+            return Path(os.path.realpath(path)).is_relative_to(self._bounds)
+        except (OSError, ValueError):
+            return False
+
+    def read(self, path: Path, limit: int) -> bytes:
+        """The start of a regular file inside the runs' folder. Anything else reads as empty."""
+        return (self.holds(path) and os.path.isfile(path) and read_regular(str(path), limit)) or b""
+
+    def latest(self) -> str:
+        return next((path.name for path in self._folders() if self._is_sound(path)), self.first)
+
+    def version(self, name: str) -> str:
+        """A text that changes whenever the run does, and costs no reading while it doesn't."""
+        return self._version(self._find(name))
+
+    def summary(self, name: str) -> Summary:
+        """The run as it stands now."""
+        path = self._find(name)
+        with self._summarizing:
+            version = self._version(path)
+            known = self._summaries.pop(name, None)
+            if known is None or known[0] != version:
+                known = version, summarize(read_record(path))
+            self._summaries = dict([*self._summaries.items(), (name, known)][-_KEPT_SUMMARIES:])
+            return known[1]
+
+    def history(self) -> History:
+        paths = [path for path in self._folders() if self._is_sound(path)]
+        versions = [(path.name, self._version(path)) for path in paths[:MOST_RUNS]]
+        if self._history is None or self._history[0] != versions:
+            self._history = versions, history(self._root, limit=MOST_RUNS, runs=paths)
+        return self._history[1]
+
+    def _folders(self) -> list[Path]:
+        return [self._alone] if self._alone else list_runs(self._root)
+
+    def _is_sound(self, path: Path) -> bool:
+        files = [path / name for name in _RECORD_FILES]
+        return all(self.holds(file) and (os.path.isfile(file) or not os.path.exists(file)) for file in files)
+
+    def _find(self, name: str) -> Path:
+        path = next((path for path in self._folders() if path.name == name), None)
+        if path is None:
+            raise NotFoundError(f"there is no run {name!r} here. `reeval history` lists the runs.")
+        if not self._is_sound(path):
+            raise NotFoundError(
+                f"run {name} has a link that leaves the runs' folder, or a file that is no regular one. "
+                "Put the files themselves there, or give `reeval view` the folder that holds them."
+            )
+        return path
+
+    def _version(self, path: Path) -> str:
+        marks = []
+        for name in _RECORD_FILES:
+            try:
+                info = (path / name).stat()
+                marks.append(f"{info.st_mtime_ns}.{info.st_size}")
+            except OSError:
+                marks.append("")
+        return "-".join([*marks, str(is_running(path))])

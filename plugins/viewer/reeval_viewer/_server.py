@@ -1,0 +1,138 @@
+"""A read-only HTTP server on loopback. No part of a request is ever used as a path on disk."""
+
+import contextlib
+import re
+import socketserver
+import sys
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from typing import Any
+from urllib.parse import parse_qsl
+
+from reeval_core.errors import UsageError
+from reeval_core.reporting import dumps
+from reeval_core.toolkit import debug
+from reeval_viewer._attempt_data import attempt_data, files_data
+from reeval_viewer._history_data import history_data
+from reeval_viewer._page import SERVED_POLICY, assets, served_page
+from reeval_viewer._run_data import run_data
+from reeval_viewer._runs import NotFoundError, Runs
+from reeval_viewer._search import search
+
+USUAL_PORT = 7338
+
+# A page elsewhere can point a name of its own at 127.0.0.1, but not one of these. A tunnel may change the port.
+_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.IGNORECASE)
+_HEADERS = {
+    "Content-Security-Policy": f"{SERVED_POLICY}; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+
+
+class Server(socketserver.ThreadingTCPServer):
+    daemon_threads = True
+    allow_reuse_address = sys.platform != "win32"  # There it would let two servers share a port.
+    request_queue_size = 64
+
+    def __init__(self, runs: Runs, port: int):
+        self.runs = runs
+        self.files = {"/": ("text/html", served_page()), **{f"/static/{name}": file for name, file in assets().items()}}
+        super().__init__(("127.0.0.1", port), _Handler)
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.server_address[1]}/"
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), ConnectionError):  # Browsers hang up whenever they like.
+            super().handle_error(request, client_address)
+
+
+def listen(runs: Runs, port: int | None) -> Server:
+    """Bind the port. With none given, the usual one keeps links working from one day to the next."""
+    if port is None:
+        with contextlib.suppress(OSError):
+            return Server(runs, USUAL_PORT)
+    try:
+        return Server(runs, port or 0)
+    except OSError as error:
+        raise UsageError(f"port {port or 0} can't be used: {error.strerror}. Choose another with --port.") from None
+
+
+def _answer(runs: Runs, path: str, query: dict[str, str]) -> object:
+    run = query.get("run") or runs.first
+    match path:
+        case "/api/run":
+            version = runs.version(run)  # Taken first: if the run moves on meanwhile, the page asks again.
+            return run_data(runs.summary(run), version)
+        case "/api/state":
+            return {"version": runs.version(run), "latest": runs.latest()}
+        case "/api/history":
+            return history_data(runs.history())
+        case "/api/attempt":
+            record = runs.summary(run).record
+            attempt = next((each for each in record.attempts if each.id == query.get("id")), None)
+            if attempt is None:
+                raise NotFoundError(f"run {run} has no such attempt.")
+            return {**attempt_data(record, attempt), "files": files_data(runs, record.folder(attempt).path)}
+        case "/api/search" if query.get("q") and re.fullmatch("[0-9]{1,9}", start := query.get("from", "0")):
+            return search(runs, runs.summary(run).record, query["q"], int(start))
+    raise NotFoundError("there is nothing at this address.")
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Server
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    timeout = 60
+
+    def do_GET(self) -> None:
+        path, _, query = self.path.partition("?")
+        hosts = self.headers.get_all("Host", [])
+        if len(hosts) != 1 or not _OWN_HOST.fullmatch(hosts[0]):
+            self.send_error(HTTPStatus.FORBIDDEN, f"this server answers only as {self.server.url}.")
+        elif path in self.server.files:
+            self._send(HTTPStatus.OK, *self.server.files[path])
+        elif self.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
+            self.send_error(HTTPStatus.FORBIDDEN, "other sites' pages may not ask for a run.")
+        else:
+            try:
+                self._send_json(HTTPStatus.OK, _answer(self.server.runs, path, dict(parse_qsl(query))))
+            except NotFoundError as error:
+                self.send_error(HTTPStatus.NOT_FOUND, error.message)
+            except UsageError as error:
+                self.send_error(HTTPStatus.UNPROCESSABLE_ENTITY, error.message)
+
+    do_HEAD = do_GET
+
+    def _refuse(self) -> None:
+        self.send_error(HTTPStatus.METHOD_NOT_ALLOWED, "this server is read-only.")
+
+    do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = _refuse
+
+    def send_error(self, code: int, message: str | None = None, explain: str | None = None) -> None:
+        self.close_connection = True  # A refused request's body is never read.
+        self._send_json(code, {"error": message or HTTPStatus(code).phrase})
+
+    def _send_json(self, status: int, data: object) -> None:
+        self._send(status, "application/json", dumps(data, indent=None).encode())
+
+    def _send(self, status: int, kind: str, body: bytes) -> None:
+        self.send_response(status)
+        headers = {**_HEADERS, "Content-Type": f"{kind}; charset=utf-8", "Content-Length": str(len(body))}
+        if status == HTTPStatus.METHOD_NOT_ALLOWED:
+            headers["Allow"] = "GET, HEAD"
+        if self.close_connection:
+            headers["Connection"] = "close"
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        debug("viewer", request=format % args)

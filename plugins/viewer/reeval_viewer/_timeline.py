@@ -1,0 +1,117 @@
+"""A transcript as the steps of a timeline."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+
+from reeval_core.protocols import SHELL_TOOL
+from reeval_core.toolkit import format_duration, plural, shorten, to_data
+from reeval_viewer._runs import Runs
+
+LONGEST_TEXT = 20_000
+MOST_STEPS = 2000
+MOST_CHARACTERS = 2_000_000
+
+_LARGEST_FILE = 80 * 1024 * 1024
+_MOST_ARGUMENTS = 12
+_GIST = 200
+
+
+@frozen
+class Step:
+    """`gist` is what shows while a step is folded, and `parts` are its texts, each with a label that may be empty."""
+
+    kind: str
+    title: str
+    gist: str = ""
+    parts: tuple[tuple[str, str], ...] = ()
+    ok: bool = True
+    at: str = ""
+    took: str = ""
+
+    @property
+    def texts(self) -> list[str]:
+        """What a search looks through. `source.js` does the same in a file."""
+        named = [self.title] if self.kind == "tool" else []
+        return [*named, *(text for _, text in self.parts), self.gist]
+
+
+def transcript_bytes(runs: Runs, folder: Path) -> bytes:
+    return runs.read(folder / "transcript.jsonl", _LARGEST_FILE)
+
+
+def steps(lines: Iterable[bytes]) -> Iterator[Step]:
+    """A step for each line, uncut. A line that can't be understood is shown as it is."""
+    for line in lines:
+        try:
+            yield _step(json.loads(line))
+        except (ValueError, RecursionError):
+            yield Step("other", "Unreadable line", parts=(("", line.decode(errors="replace")),), ok=False)
+
+
+def timeline(transcript: bytes) -> list[dict[str, Any]]:
+    """The steps from each end that fit the limits, with a mark for those between."""
+    lines = transcript.splitlines()
+    first = _fitting(lines)
+    rest = lines[len(first) :]
+    last = _fitting(reversed(rest))[::-1]
+    between = len(rest) - len(last)
+    mark = [to_data(Step("cut", f"{plural(between, 'step')} left out here"))] if between else []
+    return [*first, *mark, *last]
+
+
+def _fitting(lines: Iterable[bytes]) -> list[dict[str, Any]]:
+    shown: list[dict[str, Any]] = []
+    size = 0
+    for step in steps(lines):
+        parts = [(label[:_GIST], shorten(text, LONGEST_TEXT)) for label, text in step.parts]
+        size += sum(len(text) for _, text in parts)
+        if len(shown) == MOST_STEPS // 2 or size > MOST_CHARACTERS // 2:
+            break
+        shown.append({**to_data(step), "title": step.title[:_GIST], "gist": step.gist[:_GIST], "parts": parts})
+    return shown
+
+
+def _step(entry: object) -> Step:
+    if not isinstance(entry, dict):
+        raise ValueError("an event is an object")
+    at, took = _time(entry.get("atMs")), _time(entry.get("durationMs") or None)
+    match entry:
+        case {"type": "prompt" | "text" | "reasoning" as kind, "text": text}:
+            title = {"prompt": "Prompt", "text": "Agent", "reasoning": "Reasoning"}[kind]
+            return Step(kind, title, _text(text) if kind == "reasoning" else "", (("", _text(text)),), at=at)
+        case {"type": "tool", "tool": tool, "input": given, "output": output}:
+            arguments = _arguments(given)
+            gist = dict(arguments).get("command") if tool == SHELL_TOOL else None
+            gist = gist or "  ".join(text[:_GIST] for _, text in arguments)
+            parts = tuple(part for part in (*arguments, ("output", _text(output))) if part[1])
+            return Step("tool", _text(tool), gist, parts, bool(entry.get("ok", True)), at, took)
+        case {"type": "file-edit", "kind": kind, "path": path}:
+            gist = f"{_text(path)}  +{entry.get('added', 0)} −{entry.get('removed', 0)}"
+            return Step("file-edit", _text(kind), gist, at=at, took=took)
+        case {"type": "error", "message": message}:
+            return Step("error", "Error", parts=(("", _text(message)),), ok=False, at=at)
+        case {"type": "turn-end", "status": status}:
+            return Step("turn-end", f"Turn ended: {_text(status)}", ok=status == "completed", at=at)
+    return Step("other", "Event", _text(entry.get("type")), (("", _text(entry)),), at=at)
+
+
+def _arguments(given: object) -> tuple[tuple[str, str], ...]:
+    """Each argument apart, so that a file's content or a script reads as text and not as an escaped string."""
+    if isinstance(given, dict) and len(given) <= _MOST_ARGUMENTS:
+        return tuple((name, _text(value)) for name, value in given.items())
+    return (("input", _text(given)),)
+
+
+def _text(value: object) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    compact = json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=False, indent=2) if 80 < len(compact) < LONGEST_TEXT // 2 else compact
+
+
+def _time(ms: object) -> str:
+    return format_duration(ms / 1000) if isinstance(ms, int | float) and 0 <= ms < 1e12 else ""

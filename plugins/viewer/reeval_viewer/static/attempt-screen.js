@@ -1,0 +1,108 @@
+// One attempt, or two side by side.
+
+import { attemptSections } from "./attempt-sections.js";
+import { fill, h, icon } from "./dom.js";
+import { counterparts, OUTCOMES, tryName } from "./model.js";
+import { disc, outcomeBadge } from "./parts.js";
+import { source } from "./source.js";
+
+const MOST_CHOICES = 500;
+
+function findAttempt(run, id) {
+  if (!run.byId.has(id)) throw new Error(`run ${run.name} has no finished attempt "${id}".`);
+  return run.byId.get(id);
+}
+
+function evalLink(run, { cell }) {
+  return h("a.hint", { href: run.link("eval", { eval: cell.eval }) }, "← ", h("bdi", cell.eval));
+}
+
+function copyButton() {
+  const button = h("button", { "aria-live": "polite" }, icon("link"), "Copy link");
+  button.addEventListener("click", async () => {
+    try {
+      await navigator.clipboard.writeText(location.href);
+      fill(button, icon("good"), "Copied");
+    } catch {
+      fill(button, icon("link"), "Copy the address bar");
+    }
+  });
+  return button;
+}
+
+function neighbour(run, attempt, step) {
+  const { attempts } = attempt.cell;
+  const other = attempts[attempts.indexOf(attempt) + step];
+  const [name, key] = step < 0 ? ["previous", "k"] : ["next", "j"];
+  const label = `The ${name} attempt of this cell`;
+  if (!other) return h("button", { disabled: true, "aria-label": label }, icon(name));
+  const href = run.link("attempt", { id: other.id });
+  return h("a.button", { href, "aria-label": label, title: `${label} (${key})`, "aria-keyshortcuts": key }, icon(name));
+}
+
+function sideBySideLink(run, attempt) {
+  const [other] = counterparts(attempt);
+  if (!other) return null;
+  const [left, right] = other.cell.role === "baseline" && attempt.cell.role !== "baseline" ? [other, attempt] : [attempt, other];
+  const href = run.link("pair", { left: left.id, right: right.id });
+  return h("a.button.primary", { href, "aria-keyshortcuts": "s", title: `Beside ${other.cell.arm} ${tryName(other)} (s)` }, icon("columns"), "Side by side");
+}
+
+export async function attemptScreen(run, route) {
+  const attempt = findAttempt(run, route.id);
+  const detail = await source.attempt(run.name, attempt.id);
+  const { story, figures } = attemptSections(detail, route.q);
+  const { cell } = attempt;
+  const heading = h(
+    "div.heading",
+    h(
+      "div.grows",
+      evalLink(run, attempt),
+      h("h1.answer", disc(OUTCOMES[attempt.outcome].tone), h("span", detail.headline)),
+      h("p.subtitle", h("bdi", cell.arm), cell.role && h("span.tag", cell.role), h("bdi", tryName(attempt)), h("code.hint", attempt.id)),
+    ),
+    h("div.actions", sideBySideLink(run, attempt), copyButton(), neighbour(run, attempt, -1), neighbour(run, attempt, 1)),
+  );
+  return {
+    title: `${cell.eval} ${tryName(attempt)}`,
+    content: [heading, h("div.attempt", h("div.stack", story), h("aside.stack", figures))],
+    update() {},
+  };
+}
+
+function sideHead(run, route, side, attempt, facing) {
+  const choices = [...new Set([attempt, ...counterparts(facing).slice(0, MOST_CHOICES)])];
+  const { cells } = attempt.cell.group;
+  choices.sort((a, b) => cells.indexOf(a.cell) - cells.indexOf(b.cell) || a.number - b.number);
+  const onchange = (event) => {
+    location.hash = run.link("pair", { left: route.left, right: route.right, [side]: choices[event.target.selectedIndex].id });
+  };
+  const option = (each) => h("option", { selected: each === attempt }, `${each.cell.arm} ${tryName(each)}: ${OUTCOMES[each.outcome].word}`);
+  return h(
+    "div.side",
+    h("select", { id: `side-${side}`, "aria-label": `The attempt on the ${side}`, onchange }, choices.map(option)),
+    attempt.cell.role && h("span.tag", attempt.cell.role),
+    outcomeBadge(attempt.outcome),
+    h("a", { href: run.link("attempt", { id: attempt.id }) }, "Open alone"),
+  );
+}
+
+export async function pairScreen(run, route) {
+  const attempts = [findAttempt(run, route.left), findAttempt(run, route.right)];
+  const [left, right] = attempts;
+  const details = await Promise.all(attempts.map((attempt) => source.attempt(run.name, attempt.id)));
+  const columns = details.map((detail) => Object.values(attemptSections(detail)).flat());
+  const half = (column, side, place) =>
+    h("div.half", column[place] && [h("div.whose.narrow-only", `${attempts[side].cell.arm} ${tryName(attempts[side])}`), column[place]]);
+  const rows = columns[0].map((_, place) => columns.some((column) => column[place]) && columns.map((column, side) => half(column, side, place)));
+  return {
+    title: `${left.cell.arm} beside ${right.cell.arm}`,
+    wide: true,
+    content: [
+      h("div.heading", h("div.grows", evalLink(run, left), h("h1", "Side by side")), h("div.actions", copyButton())),
+      h("div.pair.sides", sideHead(run, route, "left", left, right), sideHead(run, route, "right", right, left)),
+      h("div.pair.halves", rows),
+    ],
+    update() {},
+  };
+}

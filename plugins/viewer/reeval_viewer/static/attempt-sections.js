@@ -1,0 +1,83 @@
+// The sections of one attempt, which a screen lays out alone or beside another attempt's.
+
+import { diffCard } from "./diff.js";
+import { folded, h } from "./dom.js";
+import { badge, disc, empty, facts, figure, meter, plural, section, sentence } from "./parts.js";
+import { timelineCard, unfoldButton } from "./timeline.js";
+
+function graded(passed, ...content) {
+  return h("div.graded", disc(passed ? "good" : "bad", passed ? "Passed" : "Failed"), h("div.grows", content));
+}
+
+function checksSection({ checks, notes }) {
+  const rows = [
+    checks.map(({ passed, label, detail }) => graded(passed, label, detail && h("pre", detail))),
+    notes.map(([label, value]) => h("div.graded", h("span.tag", "note"), h("div.grows", label), h("strong", value))),
+  ];
+  return checks.length + notes.length > 0 && section("Checks", null, h("div.card", rows));
+}
+
+function judgeSection({ judgements }) {
+  const row = ({ passed, question, score, threshold, model, reason }) =>
+    graded(passed, question, h("div.hint", `Scored ${score}, needs ${threshold}`, model && ` · ${model}`), reason && h("blockquote.prose", reason));
+  return judgements.length > 0 && section("Judge", null, h("div.card", judgements.map(row)));
+}
+
+function transcriptSection({ files, leftOut }, query) {
+  const why = leftOut
+    ? "This attempt's transcript, diff and logs didn't fit in this file. `reeval view` shows them."
+    : "This attempt's folder isn't in the record, so there is no transcript, diff or log.";
+  const card = files ? timelineCard(files.timeline, query) : h("div.card", empty(why));
+  return section("Transcript", unfoldButton(card), card);
+}
+
+function foldedTexts(title, hint, texts) {
+  const rows = texts.map(([name, text]) => folded("", h("span.grows", name), () => h("pre", text)));
+  return rows.length > 0 && section(title, hint, h("div.card.files", rows));
+}
+
+function timeSection({ phases }) {
+  const longest = Math.max(...phases.map((phase) => phase.ms));
+  const rows = phases.map(({ name, ms, text }) => [name, [meter(ms / longest), h("span.amount", text)]]);
+  return phases.length > 0 && section("Time", null, h("div.card.padded.phases", facts(rows)));
+}
+
+function egressSection({ egress }) {
+  const row = ({ host, port, connections, bytesSent, bytesReceived, blocked, reason }) =>
+    h(
+      "div.graded",
+      h(
+        "div.grows",
+        h("code", `${host}:${port}`),
+        h("div.hint", plural(connections, "connection"), !blocked && `, ${figure(bytesSent)} B sent, ${figure(bytesReceived)} B received`),
+        reason && h("div.hint", reason),
+      ),
+      blocked && badge({ text: "blocked", tone: "bad" }),
+    );
+  const none = egress.recorded ? "No host was contacted or blocked." : "Its sandbox didn't record egress.";
+  return section("Egress", null, h("div.card", egress.hosts.length ? egress.hosts.map(row) : empty(none)));
+}
+
+/** Every attempt gives the same places in the same order. One with nothing to show holds a false value. */
+export function attemptSections(detail, query) {
+  const { files, usage } = detail;
+  const kept = files?.kept.length > 0 ? [["Kept files", files.kept.join(", ")]] : [];
+  return {
+    story: [
+      detail.warnings.length > 0 && h("div.card.padded", detail.warnings.map((text) => sentence({ text, tone: "warning" }))),
+      detail.error && section("Error", null, h("div.card.padded", h("pre", detail.error))),
+      checksSection(detail),
+      judgeSection(detail),
+      transcriptSection(detail, query),
+      files && section("Diff", null, diffCard(files.diff)),
+      files && foldedTexts("Logs", files.moreLogs > 0 && `${figure(files.moreLogs)} more are in the attempt's folder`, files.logs),
+      foldedTexts("Earlier tries", null, detail.retried.map(({ headline, evidence }) => [headline, evidence])),
+    ],
+    figures: [
+      timeSection(detail),
+      usage.length > 0 && section("Tokens", null, h("div.card.padded.amounts", facts(usage))),
+      egressSection(detail),
+      section("About", null, h("div.card.padded", facts([...detail.facts, ...kept]))),
+    ],
+  };
+}

@@ -1,0 +1,58 @@
+// What lies behind a group's pass rates: effort, checks and notes, with a column for each cell.
+
+import { h } from "./dom.js";
+import { isDecided } from "./model.js";
+import { empty, meter, section, table } from "./parts.js";
+
+const CHECKS_IN_BRIEF = 6;
+
+/** How far a check's lowest rate lies below its highest, or with no comparison below 1. It only sets the order. */
+function gap(group, check) {
+  const rates = check.shares.map((share) => share.rate).filter((rate) => rate !== null);
+  return (group.compared ? Math.max(...rates) : 1) - Math.min(...rates);
+}
+
+function labelled(label, remark, cells) {
+  return h("tr", h("th", { scope: "row" }, label, remark && h("div.hint", remark)), cells.map((cell) => h("td", cell)));
+}
+
+function textRow(row) {
+  return labelled(row[0].text, row.at(-1).text, row.slice(1, -1).map((cell) => cell.text));
+}
+
+function checkRow({ label, remark, shares }) {
+  return labelled(label, remark, shares.map(({ text, rate }) => [text, rate !== null && meter(rate)]));
+}
+
+/** The heading, and what to say if no check is listed. */
+function checksWording(group, brief) {
+  if (!brief || !group.checks.length) return ["Checks passed", "No named check was reached."];
+  if (!group.compared) return ["Checks passed, weakest first", "Every check passed."];
+  const title = group.cells.some(isDecided) ? "Checks that made the difference" : "Checks that differ";
+  return [title, "No check differs between the arms."];
+}
+
+function checksCard(run, group, brief) {
+  const ordered = group.checks.toSorted((a, b) => gap(group, b) - gap(group, a));
+  const shown = brief ? ordered.filter((check) => gap(group, check) > 0).slice(0, CHECKS_IN_BRIEF) : ordered;
+  const [title, none] = checksWording(group, brief);
+  return h(
+    "div.card",
+    shown.length ? table(".measures", [title, ...group.names], shown.map(checkRow)) : empty(none),
+    shown.length < ordered.length && h("a.more", { href: run.link("eval", { eval: group.eval }) }, "See all checks"),
+  );
+}
+
+export function breakdown(run, group, { brief, titled }) {
+  if (group.cells.every((cell) => cell.rate === null)) return null;
+  const card = (title, rows) => rows.length > 0 && h("div.card", table(".measures", [title, ...group.names], rows.map(textRow)));
+  return section(
+    titled ? group.title : "Effort and checks",
+    titled && "Effort and checks",
+    h(
+      `div.pair${group.cells.length > 3 ? ".stacked" : ""}`,
+      card("Effort", group.effort),
+      h("div.stack", checksCard(run, group, brief), card("Observed", group.observed)),
+    ),
+  );
+}
