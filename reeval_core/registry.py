@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import importlib_metadata
-from importlib_metadata import EntryPoint, EntryPoints
+from importlib_metadata import Distribution, EntryPoint, EntryPoints
 
 from reeval_core.errors import UsageError
 
@@ -16,18 +16,31 @@ __all__ = [
 
 
 @functools.cache
-def _installed() -> EntryPoints:
-    return EntryPoints(e for e in importlib_metadata.entry_points() if e.group.startswith("reeval."))
+def _installed() -> list[EntryPoint]:
+    """Only distributions that mention us are parsed; all of a large environment's would double start-up."""
+    found: dict[str, EntryPoints] = {}
+    for distribution in importlib_metadata.distributions():
+        if "[reeval." in (distribution.read_text("entry_points.txt") or ""):
+            name = re.sub(r"[-_.]+", "-", about(distribution, "Name")).lower()
+            found.setdefault(name, distribution.entry_points)  # The first on the path is the one that imports.
+    return [entry for entries in found.values() for entry in entries if entry.group.startswith("reeval.")]
+
+
+@functools.cache
+def about(distribution: Distribution | None, field: str) -> str:
+    """A one-line field of a distribution's metadata, read without the cost of the email parser."""
+    text = distribution and (distribution.read_text("METADATA") or distribution.read_text("PKG-INFO"))
+    found = re.search(rf"^{field}: *(.*)", (text or "").partition("\n\n")[0], re.MULTILINE)
+    return found[1].strip() if found else ""
 
 
 def versions() -> dict[str, str]:
     """The version of the core and of each distribution that has a plugin."""
-    distributions = {id(entry.dist): entry.dist for entry in _installed() if entry.dist}
-    return dict(sorted((about["Name"], about["Version"]) for d in distributions.values() if (about := d.metadata)))
+    return dict(sorted((about(entry.dist, "Name"), about(entry.dist, "Version")) for entry in _installed()))
 
 
 def distribution_of(entry: EntryPoint) -> str:
-    return f"{entry.dist.name} {entry.dist.version}" if entry.dist else entry.module
+    return f"{about(entry.dist, 'Name')} {about(entry.dist, 'Version')}"
 
 
 class Registry:
@@ -39,7 +52,7 @@ class Registry:
 
     def entries(self) -> list[EntryPoint]:
         """The group's entry points, by name."""
-        return sorted(_installed().select(group=self.group), key=lambda entry: entry.name)
+        return sorted((entry for entry in _installed() if entry.group == self.group), key=lambda entry: entry.name)
 
     def names(self) -> list[str]:
         return list(dict.fromkeys(entry.name for entry in self.entries()))

@@ -1,5 +1,7 @@
 """The `reeval` command. Each subcommand is imported only when chosen, so `--help` stays fast."""
 
+import atexit
+import gc
 import importlib
 import io
 import sys
@@ -9,7 +11,7 @@ from typing import Any
 import click
 
 from reeval_core.errors import InfraError, UsageError
-from reeval_core.registry import COMMANDS
+from reeval_core.registry import COMMANDS, about
 
 __all__ = ["main"]
 
@@ -39,7 +41,7 @@ class _Commands(click.Group):
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        added = {e.name: e.dist.metadata.get("Summary", "") if e.dist else "" for e in COMMANDS.entries()}
+        added = {e.name: about(e.dist, "Summary") for e in COMMANDS.entries()}
         with formatter.section("Commands"):
             formatter.write_dl([(name, _BUILT_IN.get(name) or added[name]) for name in self.list_commands(ctx)])
 
@@ -58,6 +60,9 @@ def _reeval() -> None:
 
 def main() -> None:
     """Run the command line, and turn a user's mistake into one message and exit status 2."""
+    # Start-up makes many objects and no garbage, and at exit nothing is worth collecting.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

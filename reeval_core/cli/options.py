@@ -1,10 +1,23 @@
-"""Options that several commands share."""
+"""Options that several commands share. A plugin's command can use them too."""
 
 from pathlib import Path
 
 import click
 
 from reeval_core.toolkit import log
+
+__all__ = [
+    "case_option",
+    "concurrency_option",
+    "config_option",
+    "filters_argument",
+    "harness_option",
+    "json_option",
+    "keep_failed_option",
+    "profile_option",
+    "tag_option",
+    "verbose_option",
+]
 
 config_option = click.option(
     "--config",

@@ -18,7 +18,7 @@ def command(as_json: bool) -> None:
             {
                 "name": entry.name,
                 "distribution": registry.distribution_of(entry),
-                "summary": entry.dist.metadata.get("Summary", "") if entry.dist else "",
+                "summary": registry.about(entry.dist, "Summary"),
             }
             for entry in plugins.entries()
         ]

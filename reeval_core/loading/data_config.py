@@ -20,6 +20,7 @@ from reeval_core.protocols import Executor, Gateway, Harness, Judge, Layout, San
 from reeval_core.toolkit import did_you_mean, got, named_in, parse_yaml, read_text
 from reeval_core.toolkit.arguments import check_arguments, signature_of
 from reeval_core.toolkit.paths import here
+from reeval_core.toolkit.text import quoted_line
 
 _Reader = Callable[[Any], Any]
 
@@ -36,9 +37,12 @@ _PLUGINS: dict[object, registry.Registry] = {
 def read_data_config(file: Path) -> Config:
     text = read_text(file)
     try:
-        data = tomllib.loads(text) if file.suffix == ".toml" else parse_yaml(text, file)
+        data = tomllib.loads(text) if file.suffix.lower() == ".toml" else parse_yaml(text, file)
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"this is not valid TOML: {error}. Fix that line.", file=file) from None
+        line = int(found[1]) if (found := re.search(r"at line (\d+)", str(error))) else None
+        raise UsageError(
+            f"this is not valid TOML: {error}. Fix that line.{quoted_line(text, line)}", file=file
+        ) from None
     except RecursionError:
         raise UsageError("this is nested too deeply. Flatten it.", file=file) from None
     try:

@@ -3,7 +3,7 @@
 import ast
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from attrs import frozen
@@ -15,6 +15,7 @@ from reeval_core.hooks import Hooks
 from reeval_core.loading.data_config import read_data_config
 from reeval_core.loading.locate import CONFIG_NAMES, find_config, project_root
 from reeval_core.loading.modules import ProjectModules, relative
+from reeval_core.registry import COMMANDS
 from reeval_core.toolkit import printable
 
 EVAL_SUFFIX = ".eval.py"
@@ -52,25 +53,28 @@ def warn(message: str) -> None:
     print(f"reeval: warning: {printable(message)}", file=sys.stderr)
 
 
-def load_project(config: Path | None = None, *, declare: Callable[[Config], None] | None = None) -> Project:
+def load_project(config: Path | None = None, *, declared_by: Sequence[str] = (), root: Path | None = None) -> Project:
     """Load the config that `config` names, or the nearest one, and the evals beside it.
 
-    With `declare`, the config is optional, and the evals are those that this function declares instead.
+    `declared_by` is a plugin's command and its arguments. The config is then optional, `root` may say where
+    the project is without one, and the evals are those that the command's `declare(arguments, root, config)`
+    declares. It may return a config to use instead.
     """
-    file = find_config(config)
-    if file is None and declare is None:
+    file = find_config(config) if config or root is None else None
+    if file is None and not declared_by:
         raise UsageError(
             f"there is no config in {Path.cwd()} or above it. Run `reeval init` to write one, "
             f"or name one with --config. Looked for: {', '.join(CONFIG_NAMES)}."
         )
-    root = file.parent if file else project_root()
+    root = file.parent if file else root or project_root()
     modules, hooks = ProjectModules(root), Hooks(warn)
     evals: list[Eval] = []
     with contextlib.redirect_stdout(sys.stderr):  # Standard output is for results.
         loaded = _read_config(file, modules) if file else Config()
-        if declare:
+        if declared_by:
+            name, *arguments = declared_by
             with collecting(root) as evals:
-                declare(loaded)
+                loaded = COMMANDS.load(name).declare(arguments, root, loaded) or loaded
         else:
             evals += _collect(root / "evals", modules, hooks, {(root / "evals").resolve()})
     _check_names(evals, root)
@@ -78,7 +82,7 @@ def load_project(config: Path | None = None, *, declare: Callable[[Config], None
 
 
 def _read_config(file: Path, modules: ProjectModules) -> Config:
-    if file.suffix != ".py":
+    if file.suffix.lower() != ".py":
         return read_data_config(file)
     with modules.mistakes_in(file):
         module = modules.run(file)

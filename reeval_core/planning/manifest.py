@@ -79,7 +79,11 @@ class HarnessInfo:
 
 @frozen
 class Selection:
-    """What the command line chose. `--resume` and `regrade` choose the same again."""
+    """What the command line chose. `--resume` and `regrade` choose the same again.
+
+    `declared_by` is a plugin's command and its arguments, where that declared the evals. The command's
+    `declare(arguments, root, config)` declares them again.
+    """
 
     filters: tuple[str, ...] = ()
     profile: str | None = None
@@ -88,6 +92,7 @@ class Selection:
     tags: tuple[str, ...] = ()
     runs: int | None = None
     until_decided: bool = False
+    declared_by: tuple[str, ...] = ()
 
 
 @frozen

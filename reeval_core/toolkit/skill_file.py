@@ -42,7 +42,9 @@ def read_skill(folder: Path) -> SkillFile:
     try:
         data = parse_yaml(f"\n{header}", file)
     except UsageError:
-        mended = _BARE_VALUE.sub(_quoted, header)
+        data = None
+    if header and not isinstance(data, dict):
+        mended = _BARE_VALUE.sub(_quoted, header.replace("\xa0", " "))
         data, text = parse_yaml(f"\n{mended}", file), text.replace(header, mended, 1)
     fields = data if isinstance(data, dict) else {}
     description = fields.get("description")

@@ -62,6 +62,13 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def quoted_line(text: str, number: int | None) -> str:
+    """A line of a file for the end of a message, with what looks like a space but isn't spelled out."""
+    line = "".join(text.split("\n")[number - 1 : number])[:200] if number else ""
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
+    return f"\n    {shown}" if shown else ""
+
+
 def shorten(text: str, limit: int) -> str:
     """Keep the start and the end of a long text, with a mark between them."""
     if len(text) <= limit:

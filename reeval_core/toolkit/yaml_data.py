@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from reeval_core.errors import UsageError
+from reeval_core.toolkit.text import quoted_line
 
 MAX_DEPTH = 50
 MAX_VALUES = 1_000_000
@@ -26,12 +27,12 @@ def parse_yaml(text: str, file: Path | str) -> Any:
         _check_keys(root, file, set())
         return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
+        line = error.problem_mark.line + 1 if error.problem_mark else None
         raise UsageError(
             f"this is not valid YAML: {error.problem}. Check the indentation (spaces, not tabs), "
-            "and put quotes around a value that holds ':' or '#'.",
+            f"and put quotes around a value that holds ':' or '#'.{quoted_line(text, line)}",
             file=file,
-            line=mark.line + 1 if mark else None,
+            line=line,
         ) from None
     except (yaml.YAMLError, ValueError) as error:
         raise UsageError(f"this is not valid YAML: {error}", file=file) from None

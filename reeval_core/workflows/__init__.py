@@ -6,7 +6,7 @@ from reeval_core.planning.manifest import Selection
 from reeval_core.planning.plan import Plan, make_plan
 from reeval_core.workflows.execute import Ran, run_plan
 from reeval_core.workflows.jobs import Worker, open_worker
-from reeval_core.workflows.output import report_plan, report_run
+from reeval_core.workflows.output import report_plan, report_run, results_only
 
 __all__ = [
     "Plan",
@@ -20,5 +20,6 @@ __all__ = [
     "project_root",
     "report_plan",
     "report_run",
+    "results_only",
     "run_plan",
 ]

@@ -2,73 +2,119 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Mapping
+import sys
+from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from attrs import evolve, frozen
 
-from reeval_core.errors import InfraError, UsageError
+from reeval_core import registry
+from reeval_core.errors import UsageError
 from reeval_core.loading.project import load_project
 from reeval_core.planning.differences import differences
 from reeval_core.planning.manifest import Manifest
 from reeval_core.planning.plan import Plan, make_plan
-from reeval_core.protocols import Finished, RunContext
+from reeval_core.planning.review import SHORTEST_SECRET
+from reeval_core.protocols import ExecutorContext, Finished, RunContext, Workers
+from reeval_core.protocols.executor import Feedback
 from reeval_core.records import AttemptFolder
 from reeval_core.running.attempt import Attempt, Shared
-from reeval_core.running.journal import Feedback
+from reeval_core.running.bridge import capturing_prints
+from reeval_core.running.limits import fit_open_files
 from reeval_core.running.redaction import Redactor
 from reeval_core.toolkit import from_data, to_data
+
+# An executor's connections take about as many open files as this many attempts would.
+_ROOM_FOR_CONNECTIONS = 64
 
 
 @frozen
 class _Job:
     manifest: Manifest
     keep_failed: bool
+    python: str
+
+
+def _python() -> str:
+    return f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
 def job_for(plan: Plan, keep_failed: bool) -> Mapping[str, Any]:
-    job: Mapping[str, Any] = to_data(_Job(evolve(plan.manifest, order=()), keep_failed))
+    job: Mapping[str, Any] = to_data(_Job(evolve(plan.manifest, order=()), keep_failed, _python()))
     return job
 
 
-class Worker:
-    """Runs a job's attempts on this machine, as many at once as are asked for."""
+def executor_context(plan: Plan, run: RunContext, keep_failed: bool) -> ExecutorContext:
+    """Get ready to start the plan's executor."""
+    if plan.manifest.config is None:
+        raise UsageError("workers load evals through a config, and these have none. Run them without an executor.")
+    fit_open_files(_ROOM_FOR_CONNECTIONS)
+    secrets = {name: value for name, value in plan.secrets.items() if len(value) >= SHORTEST_SECRET}
+    return ExecutorContext(run, job_for(plan, keep_failed), secrets, plan.concurrency)
 
-    def __init__(self, plan: Plan, shared: Shared):
+
+class _ThisProcess(Workers):
+    def __init__(self, plan: Plan, shared: Shared, slots: int):
         self._attempts = {planned.id: planned for planned in plan.attempts}
-        self._shared = shared
+        self._shared, self._slots = shared, slots
 
-    async def run(self, attempt_id: str, folder: Path) -> Finished:
-        """Run one attempt into an empty folder. If cancelled, it cleans up before the cancellation goes on."""
-        attempt = Attempt(self._attempts[attempt_id], self._shared, AttemptFolder(folder), Feedback())
+    @property
+    def slots(self) -> int:
+        return self._slots
+
+    async def run(self, attempt_id: str, folder: Path, feedback: Feedback | None = None) -> Finished:
+        attempt = Attempt(self._attempts[attempt_id], self._shared, AttemptFolder(folder), feedback or Feedback())
         work = asyncio.ensure_future(attempt.run())
-        try:
-            return await asyncio.shield(work)
-        except OSError as error:
-            raise InfraError(f"the worker could not write the attempt's files: {error}") from None
-        except asyncio.CancelledError:
-            attempt.interrupt("the run was interrupted")
-            await asyncio.wait([work])
-            raise
+        while not work.done():
+            try:
+                await asyncio.wait([work])
+            except asyncio.CancelledError as stop:
+                attempt.interrupt(str(stop) or "the run was interrupted")
+        return work.result()
 
 
 @contextlib.asynccontextmanager
-async def open_worker(root: Path, job: Mapping[str, Any]) -> AsyncIterator[Worker]:
-    """Plan an `ExecutorContext.job` from a copy of the project, with this machine's plugins and secrets.
+async def open_worker(
+    root: Path, job: Mapping[str, Any], *, slots: int = 1, progress: Callable[[str], None] = lambda line: None
+) -> AsyncIterator[Workers]:
+    """Run an `ExecutorContext.job`'s attempts from a copy of the project, with this machine's plugins and secrets.
 
+    Give it a process of its own, and that process's main thread: it takes over `sys.stdout` and `sys.stderr`,
+    and adopts the orphans of commands. `slots` is lowered if the limit on open files needs that.
     Raises `UsageError` if something is missing here, or if the plan comes out differently.
     """
     given = from_data(job, _Job)
     wanted = given.manifest
+    with capturing_prints():
+        plan = await asyncio.to_thread(_plan_again, root, given)
+        redactor = Redactor(plan.secrets)
+        run = RunContext(
+            wanted.id, plan.project.root, wanted.seed, wanted.record_model, lambda line: progress(redactor.text(line))
+        )
+        async with run.cleanup:
+            yield _ThisProcess(plan, Shared(run, plan.secrets, redactor, given.keep_failed), fit_open_files(slots))
 
-    def load() -> Plan:
+
+def _plan_again(root: Path, job: _Job) -> Plan:
+    """A plugin that the run doesn't use, such as a viewer, may be missing."""
+    wanted = job.manifest
+    theirs, ours = {"Python": job.python, **wanted.plugins}, {"Python": _python(), **registry.versions()}
+    if others := [f"{name} {ours[name]}, not {v}" for name, v in theirs.items() if ours.get(name, v) != v]:
+        raise UsageError(f"it has {'; '.join(others)}. Install the same versions everywhere.")
+    try:
         project = load_project(root / str(wanted.config))
-        return make_plan(project, wanted.selection, seed=wanted.seed, executor="local")
+        plan = make_plan(project, wanted.selection, seed=wanted.seed, executor="local")
+        if changed := differences(wanted, plan.manifest):
+            raise UsageError(
+                f"the project loads differently there: {'; '.join(changed)}. "
+                "Look for a file that it lacks, or a config that depends on the machine."
+            )
+    except UsageError as error:
+        if missing := [name for name in theirs if name not in ours]:
+            error.message += f"\nPlugins that it lacks: {', '.join(missing)}."
+        raise
+    return plan
 
-    plan = await asyncio.to_thread(load)
-    if changed := differences(wanted, plan.manifest):
-        raise UsageError(f"the project loads differently here: {'; '.join(changed)}.")
-    run = RunContext(wanted.id, plan.project.root, wanted.seed, wanted.record_model)
-    async with run.cleanup:
-        yield Worker(plan, Shared(run, plan.secrets, Redactor(plan.secrets), given.keep_failed))
+
+Worker = _ThisProcess

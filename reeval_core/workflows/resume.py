@@ -20,7 +20,7 @@ def project_of(manifest: Manifest, config: Path | None) -> Project:
     """Load the config that a run used, unless another is named."""
     if config is None and manifest.config and (used := project_root() / manifest.config).is_file():
         config = used
-    return load_project(config)
+    return load_project(config, declared_by=manifest.selection.declared_by)
 
 
 def resume(

@@ -91,6 +91,7 @@ def test_a_data_config_can_say_everything(project, monkeypatch):
         ("", "has no harness"),
         ("- a", "this takes a mapping"),
         ("a: [\n", "this is not valid YAML"),
+        ("a:\n\tb: 1", "\n    \\tb: 1"),
         ("a: !!python/object/apply:os.getcwd []", "this is not valid YAML"),
         pytest.param("a: " + "[" * 60 + "]" * 60, "over the limit of 50 levels", id="deep"),
         ("a: &a [*a]", "over the limit"),
@@ -137,6 +138,11 @@ def test_a_mistake_in_data_names_the_file_the_cause_and_the_fix(project, text, m
 def test_a_mistake_in_python_names_the_file_the_cause_and_the_fix(project, source, message):
     project.write({"evals/b.eval.py": IMPORTS + source})
     assert message in refusal(project)
+
+
+def test_a_toml_error_shows_its_line_and_what_only_looks_like_a_space(project):
+    project.write({"reeval.TOML": "runs = 1\ngate =\xa01\n"})
+    assert refusal_of_written(project).endswith("Fix that line.\n    gate =\\xa01")
 
 
 def test_a_python_config_must_set_config(project):

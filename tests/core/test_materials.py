@@ -7,6 +7,7 @@ from one_eval import plan_of, refusal, run, run_written, write
 
 from reeval_core.planning.secret_values import SecretValues
 from reeval_core.running.redaction import Redactor
+from reeval_core.toolkit import read_skill
 
 SKILL_MD = "---\nname: house-style\ndescription: Écrire bien.\n---\nBe brief.\n"
 
@@ -98,6 +99,11 @@ def test_a_skill_that_strays_from_the_format_is_read_with_a_note(project):
 def test_a_skill_that_no_agent_could_load_stops_the_plan(project, files, message):
     project.write(files)
     assert message in refusal(project, environment="skills=[Skill.local('s')]")
+
+
+def test_front_matter_pasted_with_no_break_spaces_is_read(project):
+    project.write({"s/SKILL.md": SKILL_MD.replace(" ", "\xa0")})
+    assert read_skill(project.root / "s").description == "Écrire bien."
 
 
 def test_values_come_from_the_environment_then_env_local_then_env(project, monkeypatch):

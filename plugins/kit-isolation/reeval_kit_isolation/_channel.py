@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from reeval_core.protocols import InfraError
+from reeval_core.errors import SandboxLostError
 from reeval_kit_isolation._helper import wire
 
 
@@ -88,7 +88,7 @@ class Channel:
 
     async def _change(self) -> None:
         if self._lost:
-            raise InfraError(self._lost)
+            raise SandboxLostError(self._lost)
         self._changed.clear()
         await self._changed.wait()
 

@@ -9,6 +9,7 @@ from typing import NoReturn, Self
 
 from attrs import Factory, define
 
+from reeval_core.errors import SandboxLostError
 from reeval_core.protocols import CappedOutput, InfraError, Process
 from reeval_core.toolkit import format_duration, printable
 from reeval_kit_isolation._channel import BadFrame, Channel, number_in
@@ -79,7 +80,7 @@ class Link:
 
     def check(self) -> None:
         if self._lost:
-            raise InfraError(self._lost)
+            raise SandboxLostError(self._lost)
 
     def spawn(self, *request: object) -> tuple[int, Answer, list[Channel]]:
         """Start a command, and give its number, its exit code to come and its three streams."""
@@ -112,7 +113,7 @@ class Link:
         """Declare the sandbox lost because its helper did this."""
         self._report(reason)
         await asyncio.wait([self._watcher])
-        raise InfraError(self._lost or f"{self.name} has ended")
+        raise SandboxLostError(self._lost or f"{self.name} has ended")
 
     def _open(self, number: int, *, reads: bool, writes: bool) -> Channel:
         send = functools.partial(self._send, number)

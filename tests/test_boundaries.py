@@ -1,0 +1,67 @@
+"""The core knows no plugin, and our own plugins have no privilege over anyone else's."""
+
+import ast
+import importlib
+import re
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PLUGINS = sorted(path.parent for path in ROOT.glob("plugins/*/pyproject.toml"))
+PUBLIC = re.compile(
+    r"reeval_core(\.(cli\.options|protocols|toolkit|records|stats|reporting|workflows|testing|hooks|registry|errors))?"
+    r"|reeval_[a-z_]+|reeval_kit_isolation\.proxy"
+)
+PROVIDERS = packages_distributions()
+
+
+def imports(package):
+    for file in package.rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import):
+                yield from ((file, alias.name, None) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                yield from ((file, node.module, alias.name) for alias in node.names)
+
+
+def project_of(folder):
+    return tomllib.loads((folder / "pyproject.toml").read_text())["project"]
+
+
+def normal(requirement):
+    return re.match(r"[\w.-]+", requirement)[0].lower().replace("_", "-")
+
+
+def test_the_core_imports_no_plugin():
+    assert {module.partition(".")[0] for _, module, _ in imports(ROOT / "reeval_core") if "reeval" in module} == {
+        "reeval_core"
+    }
+
+
+@pytest.mark.parametrize("folder", PLUGINS, ids=lambda folder: folder.name)
+def test_a_plugin_imports_only_public_names_of_what_it_depends_on(folder):
+    own = f"reeval_{folder.name.replace('-', '_')}"
+    declared = {normal(line) for line in project_of(folder)["dependencies"] + project_of(ROOT)["dependencies"]}
+    for file, module, name in imports(folder / own):
+        top = module.partition(".")[0]
+        if top.startswith("reeval_") and top != own:
+            assert PUBLIC.fullmatch(module), (file, module)
+            assert name is None or name in importlib.import_module(module).__all__, (file, module, name)
+            assert normal(top) in declared, (file, module)
+        elif top != own and top not in sys.stdlib_module_names and top in PROVIDERS and top != "google":
+            assert declared & set(map(normal, PROVIDERS[top])), (file, module)
+
+
+def test_every_plugin_is_in_the_all_extra_and_siblings_are_pinned_exactly():
+    version, projects = project_of(ROOT)["version"], [project_of(folder) for folder in PLUGINS]
+    assert "+" in version
+    assert sorted(project_of(ROOT)["optional-dependencies"]["all"]) == sorted(
+        f"{p['name']}=={version}" for p in projects
+    )
+    for project in projects:
+        assert project["version"] == version
+        assert all(line.endswith(f"=={version}") for line in project["dependencies"] if line.startswith("reeval"))
