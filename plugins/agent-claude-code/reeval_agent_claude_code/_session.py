@@ -1,6 +1,6 @@
 """Drives `claude -p`, and translates its `stream-json` events."""
 
-from reeval_core.protocols import InfraError, StdioServer
+from reeval_core.protocols import InfraError
 from reeval_kit_agent import Record, StreamSession, Turn
 
 _MCP_FILE = "~/.reeval/claude-mcp.json"
@@ -20,12 +20,7 @@ class ClaudeCodeSession(StreamSession):
         if route.model and not route.url.startswith("https://api.anthropic.com"):
             # Subagents and side calls ask for Anthropic's other models, which this route may not have.
             self.env |= {f"ANTHROPIC_DEFAULT_{size}_MODEL": route.model for size in ("HAIKU", "SONNET", "OPUS")}
-        servers = {
-            name: {"command": server.command, "args": server.args}
-            if isinstance(server, StdioServer)
-            else {"type": "http", "url": server.url, "headers": server.headers}
-            for name, server in self.servers.items()
-        }
+        servers = self.server_entries(http={"type": "http"})
         await self.configure(_MCP_FILE, {"mcpServers": servers})
 
     def command(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 import shlex
 
-from reeval_core.protocols import ChangeKind, StdioServer, mcp_tool_name
+from reeval_core.protocols import ChangeKind, mcp_tool_name
 from reeval_kit_agent import Record, StreamSession, Turn
 
 _DEFAULT_MODEL = "gpt-6.3-astra"  # Its own default, which it would otherwise try to learn from the route.
@@ -12,12 +12,7 @@ _CHANGES: dict[str, ChangeKind] = {"update": "modify", "delete": "delete"}
 class CodexSession(StreamSession):
     async def prepare(self) -> None:
         self.env = {"REEVAL_MODEL_KEY": self.key}
-        servers = {
-            name: {"command": server.command, "args": server.args, "env_vars": self.variables}
-            if isinstance(server, StdioServer)
-            else {"url": server.url, "http_headers": server.headers}
-            for name, server in self.servers.items()
-        }
+        servers = self.server_entries(headers="http_headers", stdio={"env_vars": self.variables})
         provider = {"name": "reeval", "base_url": self.route.url, "env_key": "REEVAL_MODEL_KEY"}
         await self.configure(
             "~/.codex/config.toml",

@@ -1,6 +1,5 @@
 """Drives `gemini` without a terminal, and translates its `stream-json` events."""
 
-from reeval_core.protocols import StdioServer
 from reeval_kit_agent import Record, StreamSession, Turn
 
 # It exits without waiting for a slow reader, which would lose its last events.
@@ -20,12 +19,7 @@ class GeminiSession(StreamSession):
         }
         # It keeps a variable that looks like a secret from a server, unless the server's entry names it.
         variables = {name: f"${name}" for name in self.variables}
-        servers = {
-            name: {"command": server.command, "args": server.args, "env": variables}
-            if isinstance(server, StdioServer)
-            else {"httpUrl": server.url, "headers": server.headers}
-            for name, server in self.servers.items()
-        }
+        servers = self.server_entries(url="httpUrl", stdio={"env": variables})
         await self.configure(
             "~/.gemini/settings.json",
             {

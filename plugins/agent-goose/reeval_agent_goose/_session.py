@@ -2,7 +2,6 @@
 
 from urllib.parse import urlsplit
 
-from reeval_core.protocols import StdioServer
 from reeval_kit_agent import Record, StreamSession, Turn
 
 # Goose exits with 0 however a turn went, and tells of these ends only in a message.
@@ -25,12 +24,9 @@ class GooseSession(StreamSession):
         }
         if self.harness.effort:
             self.env["GOOSE_THINKING_EFFORT"] = self.harness.effort
-        servers = {
-            name: {"type": "stdio", "cmd": server.command, "args": server.args}
-            if isinstance(server, StdioServer)
-            else {"type": "streamable_http", "uri": server.url, "headers": server.headers}
-            for name, server in self.servers.items()
-        }
+        servers = self.server_entries(
+            command="cmd", url="uri", stdio={"type": "stdio"}, http={"type": "streamable_http"}
+        )
         extensions = {name: {"name": name, "enabled": True, **server} for name, server in servers.items()}
         await self.configure("~/.config/goose/config.yaml", {"extensions": extensions})
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from reeval_core.protocols import StdioServer
 from reeval_kit_agent import Record, StreamSession, Turn
 
 _DEFAULT_MODEL = "grok-4.6"
@@ -27,12 +26,7 @@ class GrokBuildSession(StreamSession):
             "api_backend": route.api.replace("-", "_"),
             "supports_reasoning_effort": True if effort else None,
         }
-        servers = {
-            name: {"command": server.command, "args": server.args}
-            if isinstance(server, StdioServer)
-            else {"url": server.url, "headers": server.headers}
-            for name, server in self.servers.items()
-        }
+        servers = self.server_entries()
         await self.configure(
             "~/.grok/config.toml",
             {"models": {"default": name, "session_summary": name}, "model": {name: model}, "mcp_servers": servers},

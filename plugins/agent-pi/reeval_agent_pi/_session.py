@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from reeval_core.protocols import Command, StdioServer
+from reeval_core.protocols import Command
 from reeval_kit_agent import Record, StreamSession, Turn
 
 # For each API: the provider whose catalogue has its models' limits, pi's name for it, and the path to add.
@@ -25,12 +25,7 @@ class PiSession(StreamSession):
             thinks = {"reasoning": True, "thinkingLevelMap": {effort: effort}} if effort not in (None, "off") else {}
             provider["models"] = [{"id": self.model, **thinks}]
             await self.configure("~/.pi/agent/models.json", {"providers": {name: provider}})
-        servers = {
-            name: {"command": server.command, "args": server.args}
-            if isinstance(server, StdioServer)
-            else {"url": server.url, "headers": server.headers}
-            for name, server in self.servers.items()
-        }
+        servers = self.server_entries()
         direct = {name: {"exposure": "direct"} for name in servers}
         await self.configure("~/.pi/agent/mcp.json", {"mcpServers": servers}, defaults={"mcpServers": direct})
 

@@ -87,6 +87,23 @@ class AgentSession(Session):
             raise InfraError(f"{self.harness.agent.title} has no default model: set model= on the harness.", halt=True)
         return self.route.model
 
+    def server_entries(
+        self,
+        *,
+        command: str = "command",
+        url: str = "url",
+        headers: str = "headers",
+        stdio: Mapping[str, Any] | None = None,
+        http: Mapping[str, Any] | None = None,
+    ) -> dict[str, dict[str, Any]]:
+        """The MCP servers as settings, under the agent's names for the keys, with more keys for each kind."""
+        return {
+            name: {command: server.command, "args": server.args, **(stdio or {})}
+            if isinstance(server, StdioServer)
+            else {url: server.url, headers: server.headers, **(http or {})}
+            for name, server in self.servers.items()
+        }
+
     async def configure(
         self, path: str, settings: Mapping[str, Any], defaults: Mapping[str, Any] | None = None
     ) -> None:

@@ -22,7 +22,7 @@ async def write_settings(
         text = tomli_w.dumps(merged)
     else:
         text = json.dumps(merged, indent=2, ensure_ascii=False)  # YAML readers take JSON.
-    await sandbox.write_file(path, text.encode())
+    await sandbox.write_file(path, text.encode(errors="backslashreplace"))
 
 
 def _parse(path: str, data: bytes) -> Mapping[str, Any]:
