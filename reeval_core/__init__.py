@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from reeval_core.authoring.case_files import load_cases
     from reeval_core.authoring.config import Budget, Config, compare
     from reeval_core.authoring.environment import Environment
     from reeval_core.authoring.evals import evaluate, group
@@ -32,11 +33,13 @@ __all__ = [
     "git",
     "group",
     "here",
+    "load_cases",
     "secret",
 ]
 
 # Each name is imported on first use, because `reeval --help` imports this package too.
 _HOMES = {
+    "authoring.case_files": ("load_cases",),
     "authoring.config": ("Budget", "Config", "compare"),
     "authoring.environment": ("Environment",),
     "authoring.evals": ("evaluate", "group"),

@@ -79,6 +79,7 @@ def test_every_form_gives_the_same_cases(load, name, key):
         ("a.csv", "Sums\nn,total\n1.10,1e3\n", {"key": "N"}, {"1.10": {"n": "1.10", "total": "1e3"}}),
         ("a.csv", 'A "title\nx,y\n1,2\n', {"header_line": 2}, {"0": {"x": "1", "y": "2"}}),
         ("a.csv", "Sums,\nx,y\n1,2\n", {}, {"0": {"x": "1", "y": "2"}}),
+        ("a.csv", "prompt;;\nOne;;\n", {}, {"0": {"prompt": "One"}}),
         ("a.csv", "x,y\nid,2\n", {}, {"0": {"x": "id", "y": "2"}}),
         ("a.csv", "a,b;c\n1,2;3\n", {"delimiter": ";"}, {"0": {"a,b": "1,2", "c": "3"}}),
         ("a.csv", "id,x,y\n1,2\n", {}, {"1": {"id": "1", "x": "2", "y": ""}}),
