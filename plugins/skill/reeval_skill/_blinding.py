@@ -1,0 +1,90 @@
+"""Keeps the judge from learning which arm it grades.
+
+A mark such as [redacted] would appear in one arm only, and so give it away just the same. Mentions of the skill
+become ordinary words instead, in both arms, and the rest of the sentence stays as evidence.
+"""
+
+import asyncio
+import re
+from collections.abc import Sequence
+
+from attrs import evolve, frozen
+
+from reeval_core.protocols import Evidence, Gateway, Grade, Judge, JudgeContext, ModelNeed
+
+_PLAIN_NOUN = "usual method"
+_PLAIN_NAME = "standard"
+_QUOTE = r"[`'\"*\u2018\u2019\u201c\u201d]{0,3}"
+_FOLDERS = r"(?<![\w.~$/-])[\w.~$/-]{0,300}?"
+_ANY_SKILL = r"\b(?:the|an?|this|that|no|any|my|your|available|installed|relevant|matching) (skill)s?\b"
+_SECTION = re.compile(r"^(?=diff --git )", re.MULTILINE)
+
+
+@frozen
+class BlindJudge(Judge):
+    """Another judge, shown evidence that doesn't tell of the skills in `names`."""
+
+    judge: Judge
+    names: tuple[str, ...]
+    kind: str
+    gateway: Gateway | str | None
+
+    def model_need(self) -> ModelNeed:
+        return self.judge.model_need()
+
+    async def grade(self, evidence: Evidence, context: JudgeContext) -> Grade:
+        return await self.judge.grade(await asyncio.to_thread(blind, evidence, self.names), context)
+
+
+def blinded(judge: Judge, names: Sequence[str]) -> BlindJudge:
+    return BlindJudge(judge, tuple(dict.fromkeys(names)), judge.kind, judge.gateway)
+
+
+def blind(evidence: Evidence, names: Sequence[str]) -> Evidence:
+    """Words that the prompt or the question uses are the same in both arms, and so are left alone."""
+    task = "\n".join((*evidence.prompts, evidence.question))
+    text, diff = evidence.text, evidence.diff
+    for name in names:
+        diff = "".join(part for part in _SECTION.split(diff) if not _is_the_skills_own(part, name))
+        text, diff = _without(name, text, task, prose=True), _without(name, diff, task, prose=False)
+    if not re.search(r"\bskills?\b", task, re.IGNORECASE):
+        text = re.sub(r"\bSKILL\.md\b", "notes.md", text)
+        text = re.sub(_ANY_SKILL, lambda found: found[0].replace(found[1], "method"), text, flags=re.IGNORECASE)
+    return evolve(evidence, text=text, diff=diff)
+
+
+def tells_of_skill(text: str, name: str) -> bool:
+    """Whether an expectation or a prompt speaks of the skill itself."""
+    return bool(re.search(rf"{_as_a_skill(name)}|\bthe skill\b|\bSKILL\.md\b", text, re.IGNORECASE))
+
+
+def _as_a_skill(name: str) -> str:
+    words = "[-_ ]".join(map(re.escape, re.split(r"[-_ ]+", name)))
+    quoted = rf"{_QUOTE}[$/]?{words}{_QUOTE}"
+    return rf"(?<![\w-])(?:{quoted}[ -]skill|skill(?::| named| called)? {quoted}|skill\({quoted}\))(?![\w-])"
+
+
+def _is_the_skills_own(section: str, name: str) -> bool:
+    """A file in a copy of the skill's folder, or its SKILL.md under any name."""
+    escaped = re.escape(name)
+    in_folder = re.search(rf"/skills/{escaped}/|/{escaped}/SKILL\.md", section.partition("\n")[0])
+    header = re.search(rf"^\+name: *['\"]?{escaped}['\"]? *$", section, re.MULTILINE)
+    return bool(in_folder or (header and "\n+---\n" in section and "\n+description:" in section))
+
+
+def _without(name: str, text: str, task: str, *, prose: bool) -> str:
+    if re.split(r"[-_ ]", name)[0].lower() not in text.lower():  # A diff may run to megabytes.
+        return text
+    escaped = re.escape(name)
+    changes = [
+        (rf"{_FOLDERS}\b{escaped}/SKILL\.md\b", "notes.md"),
+        (rf"{_FOLDERS}\bskills/{escaped}(?![\w-])", "."),
+        (_as_a_skill(name), _PLAIN_NOUN),
+    ]
+    # A name of one word, such as pdf, may be what the work is about: it stays in code and in file names.
+    if name.casefold() not in task.casefold() and (prose or not name.isalnum()):
+        alone = rf"(?<![\w.-]){escaped}(?![\w-]|\.\w)" if name.isalnum() else rf"(?<!\w){escaped}(?!\w)"
+        changes.append((alone, _PLAIN_NAME))
+    for pattern, plain in changes:
+        text = re.sub(pattern, plain, text, flags=re.IGNORECASE)
+    return text

@@ -1,0 +1,167 @@
+"""Declares a skill's prompts as the cases of one comparison."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from attrs import asdict, evolve, field, frozen
+
+from reeval_core import Config, Environment, EvalContext, UsageError, compare, evaluate
+from reeval_core.protocols import Harness, Judge, Sandbox
+from reeval_core.toolkit import did_you_mean
+from reeval_skill import _choices
+from reeval_skill._blinding import blinded, tells_of_skill
+from reeval_skill._evals_file import EVALS_FILE, Prompt, read_prompts
+from reeval_skill._versions import Version, local_version, other_version, skill_folder
+
+_QUESTION = "Is this true of the agent's work? Say no if the evidence doesn't show it.\n\n{}"
+
+
+@frozen
+class Request:
+    """What the flags ask for."""
+
+    path: str
+    harnesses: tuple[str, ...] = ()
+    profile: str | None = None
+    against: str | None = None
+    sandbox: str | None = None
+    judge: str | None = None
+    timeout: str | None = None
+    min_lift: float | None = None
+
+    def arguments(self) -> list[str]:
+        """The form that a record keeps."""
+        fields = asdict(self)
+        flags = [f"--harness={harness}" for harness in fields.pop("harnesses")]
+        path = fields.pop("path")
+        flags += (f"--{name.replace('_', '-')}={value}" for name, value in fields.items() if value is not None)
+        return [*flags, "--", path]
+
+
+@frozen
+class Experiment:
+    """The eval's body, which also carries what was settled while declaring it.
+
+    `request` includes the choices that were made for the user. The cells' own fingerprints cover all of this.
+    """
+
+    request: Request = field(eq=False)
+    version: Version = field(eq=False)
+    other: Version | None = field(eq=False)
+    prompts: Mapping[str, Prompt] = field(eq=False)
+    notes: tuple[str, ...] = field(eq=False)
+    runs_are_set: bool = field(eq=False)
+
+    def __call__(self, c: EvalContext, prompt: Prompt) -> None:
+        c.send(prompt.text)
+        met = [c.check(" ".join(text.split()), c.judge(_QUESTION.format(text))) for text in prompt.expectations]
+        c.note("% of expectations met", round(100 * sum(met) / len(met)))
+
+    @property
+    def file(self) -> Path:
+        return Path(self.request.path, EVALS_FILE)
+
+    def request_from(self, root: Path) -> Request:
+        """The request that declares this again, wherever the project then is."""
+        origin = self.other.origin if self.other else None
+        against = os.path.relpath(origin, root) if isinstance(origin, Path) else origin
+        return evolve(self.request, path=os.path.relpath(self.request.path, root), against=against)
+
+
+def declare(request: Request, root: Path, config: Config) -> Config:
+    """Declare the eval, and return the config to run it under. The request's paths start at `root`."""
+    folder = skill_folder(root / request.path)
+    version, prompts = local_version(folder), read_prompts(folder)
+    other = None if request.against is None else other_version(request.against, folder, root)
+    profile = _profile(config, request.profile)
+
+    def setting(name: str) -> Any:
+        return next((value for level in (profile, config) if (value := getattr(level, name)) is not None), None)
+
+    harnesses = _choices.harnesses_for(request.harnesses, setting("harness"))
+    layers = [level.environment for level in (profile, config) if level.environment]
+    configured = next((layer.sandbox for layer in layers if layer.sandbox), None)
+    judge_flag, judge, judge_note = _judge(request.judge, setting("judge"), harnesses, setting("gateway") is not None)
+    kind, sandbox, sandbox_note = _sandbox(request.sandbox, configured, harnesses)
+    notes = [sandbox_note, judge_note, *_doubts(prompts, version.name, alone=other is None)]
+    if other:
+        notes.insert(0, f"other-version is {other.describe(root)}; this-version is {version.describe(root)}.")
+
+    baseline = Environment("other-version", skills=[other.skill]) if other else Environment("without-skill")
+    variant = Environment("this-version" if other else "with-skill", skills=[version.skill])
+    options: dict[str, Any] = {
+        "compare": compare(baseline, variant, min_lift=request.min_lift),
+        "judge": blinded(judge, [version.name, *([other.name] if other else [])]),
+        "timeout": request.timeout or setting("timeout"),
+        "skip": False,
+    }
+    settled = evolve(request, path=str(folder), sandbox=kind, judge=judge_flag)
+    body = Experiment(settled, version, other, prompts, tuple(notes), setting("runs") is not None)
+    place = Environment("skill", sandbox=sandbox)
+    evaluate(version.name, cases=prompts, prepare=_put_files, environment=place, **options)(body)
+    if request.profile is None:
+        return config
+    # A profile beats an eval's options, but it must not beat the flags, the arms or the blinding.
+    layer = profile.environment and profile.environment.extend(profile.environment.name, sandbox=sandbox)
+    return evolve(config, profiles={request.profile: evolve(profile, environment=layer, **options)})
+
+
+def _put_files(c: EvalContext, prompt: Prompt) -> None:
+    for file in prompt.files:
+        c.write_file(file.target, file.source)
+
+
+def _profile(config: Config, name: str | None) -> Config:
+    profile = Config() if name is None else config.profiles.get(name)
+    if not isinstance(profile, Config):
+        raise UsageError(f"there is no profile {name!r}. {did_you_mean(str(name), config.profiles)}")
+    return profile
+
+
+def _sandbox(
+    flag: str | None, configured: Sandbox | None, harnesses: Sequence[Harness]
+) -> tuple[str | None, Sandbox, str]:
+    """The flag that would choose it again, the sandbox, and what to tell the user."""
+    if configured and flag in (configured.kind, configured.id):
+        return flag, configured, f"Sandbox: {configured.id}, from the config."
+    if flag:
+        return flag, _choices.named_sandbox(flag), f"Sandbox: {flag}."
+    if configured and all(need in configured.capabilities for harness in harnesses for need in harness.needs):
+        return None, configured, f"Sandbox: {configured.id}, from the config."
+    kind, sandbox = _choices.available_sandbox(harnesses)
+    why = f"the config's ({configured.id}) can't hold this agent" if configured else "it isolates and works here"
+    return kind, sandbox, f"Sandbox: {kind}, as {why}. --sandbox chooses another."
+
+
+def _judge(
+    flag: str | None, configured: Judge | None, harnesses: Sequence[Harness], has_gateway: bool
+) -> tuple[str | None, Judge, str]:
+    """The flag that would choose it again, the judge, and what to tell the user."""
+    if configured and flag in (None, configured.kind):
+        judge, note = configured, f"Judge: {configured.kind}, from the config."
+    elif flag:
+        judge, note = _choices.named_judge(flag), f"Judge: {flag}."
+    else:
+        flag = _choices.default_judge(harnesses, has_gateway=has_gateway)
+        judge, note = _choices.named_judge(flag), f"Judge: {flag}, to suit the agent. --judge chooses another."
+    if not (need := judge.model_need()).apis and not need.direct:
+        # `reeval init` writes a judge that passes everything, and it would do so here at a real agent's price.
+        if flag is None and _choices.runs_an_agent(harnesses):
+            raise UsageError(
+                f"the config's judge ({judge.kind}) asks no model, so it may pass anything. Name one that does, "
+                f"as in {_choices.JUDGE_EXAMPLE}, or keep it with --judge {judge.kind}."
+            )
+        note += " It asks no model, so its scores may say nothing of the work."
+    return flag, judge, note
+
+
+def _doubts(prompts: Mapping[str, Prompt], name: str, *, alone: bool) -> Iterator[str]:
+    if keys := [key for key, p in prompts.items() if any(tells_of_skill(text, name) for text in p.expectations)]:
+        yield (
+            f"An expectation speaks of the skill itself (eval {', '.join(keys)}), which the judge is kept from seeing. "
+            "Describe the result instead."
+        )
+    if alone and (keys := [key for key, prompt in prompts.items() if tells_of_skill(prompt.text, name)]):
+        yield f"A prompt names the skill (eval {', '.join(keys)}), so the baseline is asked to use what it lacks."

@@ -1,0 +1,53 @@
+"""What the judge is shown doesn't tell of the skill, and keeps the rest."""
+
+import pytest
+
+from reeval_core.protocols import Evidence
+from reeval_skill._blinding import blind, tells_of_skill
+
+
+def seen(text, name="house-style", prompt="Write a greeting."):
+    return blind(Evidence("Is it short?", (prompt,), text), [name]).text
+
+
+def created(path, *lines):
+    return f"diff --git a/{path} b/{path}\n--- /dev/null\n+++ b/{path}\n" + "".join(f"+{line}\n" for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        ("Using the house-style skill, the sum is 42.", "Using the usual method, the sum is 42."),
+        ("I followed the **House Style** skill.", "I followed the usual method."),
+        ("The skill `house-style` says Ahoy.", "The usual method says Ahoy."),
+        ("I read ~/.claude/skills/house-style/SKILL.md first.", "I read notes.md first."),
+        ("I ran /home/agent/.agents/skills/house-style/scripts/a.py", "I ran ./scripts/a.py"),
+        ("As house-style asks, per SKILL.md.", "As standard asks, per notes.md."),
+        ("The skill wants Ahoy.", "The method wants Ahoy."),
+        ("No skills applied.", "No methods applied."),
+        ("Wrote greet.js in a homely style.", "Wrote greet.js in a homely style."),
+    ],
+)
+def test_a_mention_becomes_ordinary_words(said, shown):
+    assert seen(said) == shown
+
+
+def test_a_name_that_is_the_subject_of_the_work_stays():
+    assert seen("The pdf skill made a PDF.", "pdf", "Make a PDF.") == "The usual method made a PDF."
+    assert seen("Wrote out.pdf.", "pdf") == "Wrote out.pdf."
+    assert seen("Wrote a skill in SKILL.md.", "maker", "Write a skill.") == "Wrote a skill in SKILL.md."
+
+
+def test_the_diff_loses_the_skills_own_files_and_keeps_the_work():
+    diff = (
+        created(".agents/skills/house-style/scripts/a.py", "print(1)")
+        + created("copy.md", "---", "name: house-style", "description: Greets.", "---")
+        + created("greet.js", "// From the house-style skill", "say('Ahoy')")
+    )
+    wanted = created("greet.js", "// From the usual method", "say('Ahoy')")
+    assert blind(Evidence("?", diff=diff), ["older-name", "house-style"]).diff == wanted
+
+
+def test_an_expectation_about_the_skill_is_noticed():
+    assert tells_of_skill("The skill used its script.", "pdf")
+    assert not tells_of_skill("The PDF lists my skills.", "pdf")
