@@ -15,7 +15,7 @@ from reeval_core.protocols.events import (
     Usage,
     mcp_tool_name,
 )
-from reeval_core.protocols.executor import Executor, ExecutorContext, Finished, Workers
+from reeval_core.protocols.executor import Executor, ExecutorContext, Feedback, Finished, Workers
 from reeval_core.protocols.files import UNTRACKED, File, FileKind, Stamp, sandbox_path
 from reeval_core.protocols.gateway import Gateway, ModelNeed, Offer, RouteContext, new_placeholder
 from reeval_core.protocols.harness import (
@@ -89,6 +89,7 @@ __all__ = [
     "ExecStep",
     "Executor",
     "ExecutorContext",
+    "Feedback",
     "File",
     "FileEditEvent",
     "FileKind",

@@ -17,6 +17,7 @@ from reeval_core.protocols import (
     AttemptError,
     AttemptResult,
     ErrorKind,
+    Feedback,
     Finished,
     Outcome,
     Route,
@@ -30,7 +31,7 @@ from reeval_core.running.actions import Actions, open_route
 from reeval_core.running.bridge import Bridge
 from reeval_core.running.context import EvalContext
 from reeval_core.running.folder import AttemptFolder
-from reeval_core.running.journal import AttemptOver, Feedback, Journal
+from reeval_core.running.journal import AttemptOver, Journal
 from reeval_core.running.redaction import Redactor
 from reeval_core.running.transcript import timestamp
 from reeval_core.running.turn import called_server, opened_skill

@@ -13,6 +13,7 @@ from reeval_core.protocols import (
     CappedOutput,
     CheckResult,
     ErrorKind,
+    Feedback,
     Judgement,
     Monitor,
     Outcome,
@@ -81,14 +82,6 @@ class Clock:
         finally:
             self._pauses -= 1
             self._run()
-
-
-class Feedback:
-    """What an attempt tells the scheduler while it is still running."""
-
-    def spent(self, usage: Usage) -> None: ...
-
-    def rate_limited(self) -> None: ...
 
 
 class Journal(Monitor):

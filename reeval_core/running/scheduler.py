@@ -1,6 +1,7 @@
 """Starts attempts in planned order, as far as the limits allow."""
 
 import asyncio
+import contextlib
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol
@@ -8,16 +9,17 @@ from typing import Protocol
 from reeval_core.authoring.config import Budget
 from reeval_core.errors import InfraError
 from reeval_core.planning.plan import PlannedAttempt
-from reeval_core.protocols import AttemptError, AttemptResult, Finished, Usage, Workers
+from reeval_core.protocols import AttemptError, AttemptResult, Feedback, Finished, Usage, Workers
 from reeval_core.running import tasks
 from reeval_core.running.attempt import Attempt, Shared, bare_result
 from reeval_core.running.folder import AttemptFolder
-from reeval_core.running.journal import Feedback
 from reeval_core.running.limits import Slots, Spending
 from reeval_core.toolkit import format_duration, seconds
 
 STOP_PATIENCE = 4.3
 """Seconds that running attempts get to clean up after an interruption."""
+
+_LOOK_FOR_WORKERS_EVERY = 0.5
 
 
 class Recorder(Protocol):
@@ -85,11 +87,14 @@ class Scheduler:
             limit = seconds(self._budget.duration, "duration")
             self._shared.run.cleanup.callback(loop.call_later(limit, self._out_of_time, limit).cancel)
         while not self.interrupted:
-            while len(self._running) < concurrency and (planned := self._next()):
+            room = min(concurrency, max(1, workers.slots)) if workers else concurrency
+            while len(self._running) < room and (planned := self._next()):
                 self._start(planned, workers)
             if not self._running:
                 return
-            await self._changed.wait()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_LOOK_FOR_WORKERS_EVERY if workers else None):
+                    await self._changed.wait()
             self._changed.clear()
             for task in [task for task in self._running if task.done()]:
                 del self._running[task]
@@ -160,8 +165,8 @@ class Scheduler:
         if untried := self._untried(planned):
             return asyncio.sleep(0, Finished(untried)), lambda reason: None
         if workers:
-            remote = asyncio.ensure_future(workers.run(planned.id, folder.path))
-            return self._from_worker(planned, remote), lambda reason: remote.cancel()
+            remote = asyncio.ensure_future(workers.run(planned.id, folder.path, feedback))
+            return self._from_worker(planned, remote), remote.cancel
         attempt = Attempt(planned, self._shared, folder, feedback)
         return attempt.run(), attempt.interrupt
 

@@ -5,7 +5,7 @@ from reeval_core.loading.project import Project, load_project
 from reeval_core.planning.manifest import Selection
 from reeval_core.planning.plan import Plan, make_plan
 from reeval_core.workflows.execute import Ran, run_plan
-from reeval_core.workflows.jobs import Worker, open_worker
+from reeval_core.workflows.jobs import open_worker
 from reeval_core.workflows.output import report_plan, report_run, results_only
 
 __all__ = [
@@ -13,7 +13,6 @@ __all__ = [
     "Project",
     "Ran",
     "Selection",
-    "Worker",
     "load_project",
     "make_plan",
     "open_worker",

@@ -13,7 +13,7 @@ from reeval_core.loading.modules import relative
 from reeval_core.loading.project import warn
 from reeval_core.planning.manifest import Manifest, RunStatus
 from reeval_core.planning.plan import Plan, PlannedAttempt
-from reeval_core.protocols import AttemptResult, ExecutorContext, RunContext, Workers
+from reeval_core.protocols import AttemptResult, RunContext, Workers
 from reeval_core.records import AttemptFolder, read_record, runs_dir
 from reeval_core.records.store import new_run_id
 from reeval_core.records.writer import RecordWriter
@@ -27,7 +27,7 @@ from reeval_core.running.signals import Stop, run_loop
 from reeval_core.running.transcript import timestamp
 from reeval_core.stats import StoppingRule, Summary, summarize
 from reeval_core.toolkit import plural
-from reeval_core.workflows.jobs import job_for
+from reeval_core.workflows.jobs import executor_context
 from reeval_core.workflows.progress import Progress, showing_progress
 
 Amend = Callable[[AttemptResult, AttemptFolder], AttemptResult]
@@ -99,7 +99,8 @@ def execute(
                 scheduler = Scheduler(attempts, shared, recorder, budget=plan.budget, wanted=recorder.rule.wanted)
                 progress.say(f"Run {manifest.id}: {plural(len(attempts), 'attempt')}, {manifest.concurrency} at once")
                 plan.project.hooks.call("reeval_run_started", run_dir=writer.path)
-                await _schedule(scheduler, manifest.concurrency, workers, stop, progress)
+                most = (plan.concurrency or len(attempts)) if workers else manifest.concurrency  # More may join.
+                await _schedule(scheduler, most, workers, stop, progress)
             finally:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(0.4 if stop.signal and not plan.executor else 60):
@@ -119,9 +120,7 @@ async def _start_workers(plan: Plan, run: RunContext, stop: Stop, keep_failed: b
     watcher = asyncio.ensure_future(stop.asked.wait())
     watcher.add_done_callback(lambda _: watcher.cancelled() or this_task.cancel())
     try:
-        return await run.cleanup.enter_async_context(
-            plan.executor.start(ExecutorContext(run, job_for(plan, keep_failed)))
-        )
+        return await run.cleanup.enter_async_context(plan.executor.start(executor_context(plan, run, keep_failed)))
     except asyncio.CancelledError:
         raise SystemExit(128 + (stop.signal or 0)) from None
     finally:
@@ -131,7 +130,7 @@ async def _start_workers(plan: Plan, run: RunContext, stop: Stop, keep_failed: b
 def _with_concurrency(plan: Plan, workers: Workers | None, attempts: int) -> Manifest:
     manifest = plan.manifest
     if workers:
-        return evolve(manifest, concurrency=plan.concurrency or workers.slots)
+        return evolve(manifest, concurrency=min(plan.concurrency or workers.slots, workers.slots))
     wanted = max(1, min(manifest.concurrency, attempts))
     if (allowed := fit_open_files(wanted)) == wanted:
         return evolve(manifest, concurrency=wanted)

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import os
+import re
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
@@ -16,8 +18,7 @@ from reeval_core.planning.differences import differences
 from reeval_core.planning.manifest import Manifest
 from reeval_core.planning.plan import Plan, make_plan
 from reeval_core.planning.review import SHORTEST_SECRET
-from reeval_core.protocols import ExecutorContext, Finished, RunContext, Workers
-from reeval_core.protocols.executor import Feedback
+from reeval_core.protocols import ExecutorContext, Feedback, Finished, RunContext, Workers
 from reeval_core.records import AttemptFolder
 from reeval_core.running.attempt import Attempt, Shared
 from reeval_core.running.bridge import capturing_prints
@@ -27,6 +28,7 @@ from reeval_core.toolkit import from_data, to_data
 
 # An executor's connections take about as many open files as this many attempts would.
 _ROOM_FOR_CONNECTIONS = 64
+_LIKELY_SECRET = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
 
 
 @frozen
@@ -40,18 +42,12 @@ def _python() -> str:
     return f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
-def job_for(plan: Plan, keep_failed: bool) -> Mapping[str, Any]:
-    job: Mapping[str, Any] = to_data(_Job(evolve(plan.manifest, order=()), keep_failed, _python()))
-    return job
-
-
 def executor_context(plan: Plan, run: RunContext, keep_failed: bool) -> ExecutorContext:
     """Get ready to start the plan's executor."""
-    if plan.manifest.config is None:
-        raise UsageError("workers load evals through a config, and these have none. Run them without an executor.")
     fit_open_files(_ROOM_FOR_CONNECTIONS)
     secrets = {name: value for name, value in plan.secrets.items() if len(value) >= SHORTEST_SECRET}
-    return ExecutorContext(run, job_for(plan, keep_failed), secrets, plan.concurrency)
+    job = to_data(_Job(evolve(plan.manifest, order=()), keep_failed, _python()))
+    return ExecutorContext(run, job, secrets, plan.concurrency)
 
 
 class _ThisProcess(Workers):
@@ -103,7 +99,8 @@ def _plan_again(root: Path, job: _Job) -> Plan:
     if others := [f"{name} {ours[name]}, not {v}" for name, v in theirs.items() if ours.get(name, v) != v]:
         raise UsageError(f"it has {'; '.join(others)}. Install the same versions everywhere.")
     try:
-        project = load_project(root / str(wanted.config))
+        config = root / wanted.config if wanted.config else None
+        project = load_project(config, declared_by=wanted.selection.declared_by, root=root)
         plan = make_plan(project, wanted.selection, seed=wanted.seed, executor="local")
         if changed := differences(wanted, plan.manifest):
             raise UsageError(
@@ -113,8 +110,8 @@ def _plan_again(root: Path, job: _Job) -> Plan:
     except UsageError as error:
         if missing := [name for name in theirs if name not in ours]:
             error.message += f"\nPlugins that it lacks: {', '.join(missing)}."
+        # Without a plan, which variables are secrets can only be guessed, and a config's error may quote one.
+        likely = {name: value for name, value in os.environ.items() if _LIKELY_SECRET.search(name)}
+        error.message = Redactor(likely).text(error.message)
         raise
     return plan
-
-
-Worker = _ThisProcess
