@@ -20,7 +20,7 @@ def chromium():
     if not (program := next(filter(None, map(shutil.which, names)), None)):
         pytest.skip("Chromium is not on PATH; source .ci/browser.sh")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=_OFFLINE)
+        yield playwright.chromium.launch(executable_path=program, args=[*_OFFLINE, "--disable-gpu"])
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from reeval_core.records import Record
 from reeval_core.reporting import words
 from reeval_core.toolkit import format_duration, shorten, to_data
 from reeval_viewer._runs import Runs
-from reeval_viewer._timeline import LONGEST_TEXT, timeline, transcript_bytes
+from reeval_viewer._timeline import LONGEST_TEXT, timeline, transcript_lines
 
 LARGEST_DIFF = 1024 * 1024
 MOST_DIFF_LINES = 10_000
@@ -58,7 +58,7 @@ def files_data(runs: Runs, folder: Path) -> dict[str, Any] | None:
         return None
     logs = _listing(runs, folder / "logs", "*", 1000)
     return {
-        "timeline": timeline(transcript_bytes(runs, folder)),
+        "timeline": timeline(transcript_lines(runs, folder)),
         "diff": _diff(runs.read(folder / "diff.patch", LARGEST_DIFF + 1)),
         "logs": [(name, text) for name in logs[:MOST_LOGS] if (text := _log(runs, folder / "logs" / name)).strip()],
         "moreLogs": len(logs[MOST_LOGS:]),

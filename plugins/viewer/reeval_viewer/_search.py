@@ -6,7 +6,7 @@ from typing import Any
 
 from reeval_core.records import Record
 from reeval_viewer._runs import Runs
-from reeval_viewer._timeline import steps, transcript_bytes
+from reeval_viewer._timeline import steps, transcript_lines
 
 _SLICE_SECONDS = 0.4
 _CONTEXT = 60
@@ -20,7 +20,7 @@ def search(runs: Runs, record: Record, query: str, start: int) -> dict[str, Any]
     deadline = time.monotonic() + _SLICE_SECONDS
     hits = []
     for place, attempt in enumerate(record.attempts[start:], start):
-        lines = transcript_bytes(runs, record.folder(attempt).path).splitlines()
+        lines = transcript_lines(runs, record.folder(attempt).path)
         texts = (text for step in steps(line for line in lines if word in line.lower()) for text in step.texts)
         if found := next(filter(None, map(pattern.search, texts)), None):
             hits.append((attempt.id, found.string[max(0, found.start() - _CONTEXT) : found.end() + _CONTEXT]))

@@ -1,7 +1,7 @@
 """A transcript as the steps of a timeline."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,8 +39,8 @@ class Step:
         return [*named, *(text for _, text in self.parts), self.gist]
 
 
-def transcript_bytes(runs: Runs, folder: Path) -> bytes:
-    return runs.read(folder / "transcript.jsonl", _LARGEST_FILE)
+def transcript_lines(runs: Runs, folder: Path) -> list[bytes]:
+    return [line for line in runs.read(folder / "transcript.jsonl", _LARGEST_FILE).splitlines() if line.strip()]
 
 
 def steps(lines: Iterable[bytes]) -> Iterator[Step]:
@@ -52,9 +52,8 @@ def steps(lines: Iterable[bytes]) -> Iterator[Step]:
             yield Step("other", "Unreadable line", parts=(("", line.decode(errors="replace")),), ok=False)
 
 
-def timeline(transcript: bytes) -> list[dict[str, Any]]:
+def timeline(lines: Sequence[bytes]) -> list[dict[str, Any]]:
     """The steps from each end that fit the limits, with a mark for those between."""
-    lines = transcript.splitlines()
     first = _fitting(lines)
     rest = lines[len(first) :]
     last = _fitting(reversed(rest))[::-1]

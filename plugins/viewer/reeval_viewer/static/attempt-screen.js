@@ -43,9 +43,15 @@ function neighbour(run, attempt, step) {
 function sideBySideLink(run, attempt) {
   const [other] = counterparts(attempt);
   if (!other) return null;
-  const [left, right] = other.cell.role === "baseline" && attempt.cell.role !== "baseline" ? [other, attempt] : [attempt, other];
+  const [left, right] =
+    other.cell.role === "baseline" && attempt.cell.role !== "baseline" ? [other, attempt] : [attempt, other];
   const href = run.link("pair", { left: left.id, right: right.id });
-  return h("a.button.primary", { href, "aria-keyshortcuts": "s", title: `Beside ${other.cell.arm} ${tryName(other)} (s)` }, icon("columns"), "Side by side");
+  return h(
+    "a.button.primary",
+    { href, "aria-keyshortcuts": "s", title: `Beside ${other.cell.arm} ${tryName(other)} (s)` },
+    icon("columns"),
+    "Side by side",
+  );
 }
 
 export async function attemptScreen(run, route) {
@@ -59,9 +65,21 @@ export async function attemptScreen(run, route) {
       "div.grows",
       evalLink(run, attempt),
       h("h1.answer", disc(OUTCOMES[attempt.outcome].tone), h("span", detail.headline)),
-      h("p.subtitle", h("bdi", cell.arm), cell.role && h("span.tag", cell.role), h("bdi", tryName(attempt)), h("code.hint", attempt.id)),
+      h(
+        "p.subtitle",
+        h("bdi", cell.arm),
+        cell.role && h("span.tag", cell.role),
+        h("bdi", tryName(attempt)),
+        h("code.hint", attempt.id),
+      ),
     ),
-    h("div.actions", sideBySideLink(run, attempt), copyButton(), neighbour(run, attempt, -1), neighbour(run, attempt, 1)),
+    h(
+      "div.actions",
+      sideBySideLink(run, attempt),
+      copyButton(),
+      neighbour(run, attempt, -1),
+      neighbour(run, attempt, 1),
+    ),
   );
   return {
     title: `${cell.eval} ${tryName(attempt)}`,
@@ -75,9 +93,14 @@ function sideHead(run, route, side, attempt, facing) {
   const { cells } = attempt.cell.group;
   choices.sort((a, b) => cells.indexOf(a.cell) - cells.indexOf(b.cell) || a.number - b.number);
   const onchange = (event) => {
-    location.hash = run.link("pair", { left: route.left, right: route.right, [side]: choices[event.target.selectedIndex].id });
+    location.hash = run.link("pair", {
+      left: route.left,
+      right: route.right,
+      [side]: choices[event.target.selectedIndex].id,
+    });
   };
-  const option = (each) => h("option", { selected: each === attempt }, `${each.cell.arm} ${tryName(each)}: ${OUTCOMES[each.outcome].word}`);
+  const option = (each) =>
+    h("option", { selected: each === attempt }, `${each.cell.arm} ${tryName(each)}: ${OUTCOMES[each.outcome].word}`);
   return h(
     "div.side",
     h("select", { id: `side-${side}`, "aria-label": `The attempt on the ${side}`, onchange }, choices.map(option)),
@@ -93,8 +116,16 @@ export async function pairScreen(run, route) {
   const details = await Promise.all(attempts.map((attempt) => source.attempt(run.name, attempt.id)));
   const columns = details.map((detail) => Object.values(attemptSections(detail)).flat());
   const half = (column, side, place) =>
-    h("div.half", column[place] && [h("div.whose.narrow-only", `${attempts[side].cell.arm} ${tryName(attempts[side])}`), column[place]]);
-  const rows = columns[0].map((_, place) => columns.some((column) => column[place]) && columns.map((column, side) => half(column, side, place)));
+    h(
+      "div.half",
+      column[place] && [
+        h("div.whose.narrow-only", `${attempts[side].cell.arm} ${tryName(attempts[side])}`),
+        column[place],
+      ],
+    );
+  const rows = columns[0].map(
+    (_, place) => columns.some((column) => column[place]) && columns.map((column, side) => half(column, side, place)),
+  );
   return {
     title: `${left.cell.arm} beside ${right.cell.arm}`,
     wide: true,

@@ -19,7 +19,12 @@ function checksSection({ checks, notes }) {
 
 function judgeSection({ judgements }) {
   const row = ({ passed, question, score, threshold, model, reason }) =>
-    graded(passed, question, h("div.hint", `Scored ${score}, needs ${threshold}`, model && ` · ${model}`), reason && h("blockquote.prose", reason));
+    graded(
+      passed,
+      question,
+      h("div.hint", `Scored ${score}, needs ${threshold}`, model && ` · ${model}`),
+      reason && h("blockquote.prose", reason),
+    );
   return judgements.length > 0 && section("Judge", null, h("div.card", judgements.map(row)));
 }
 
@@ -49,7 +54,11 @@ function egressSection({ egress }) {
       h(
         "div.grows",
         h("code", `${host}:${port}`),
-        h("div.hint", plural(connections, "connection"), !blocked && `, ${figure(bytesSent)} B sent, ${figure(bytesReceived)} B received`),
+        h(
+          "div.hint",
+          plural(connections, "connection"),
+          !blocked && `, ${figure(bytesSent)} B sent, ${figure(bytesReceived)} B received`,
+        ),
         reason && h("div.hint", reason),
       ),
       blocked && badge({ text: "blocked", tone: "bad" }),
@@ -64,14 +73,27 @@ export function attemptSections(detail, query) {
   const kept = files?.kept.length > 0 ? [["Kept files", files.kept.join(", ")]] : [];
   return {
     story: [
-      detail.warnings.length > 0 && h("div.card.padded", detail.warnings.map((text) => sentence({ text, tone: "warning" }))),
+      detail.warnings.length > 0 &&
+        h(
+          "div.card.padded",
+          detail.warnings.map((text) => sentence({ text, tone: "warning" })),
+        ),
       detail.error && section("Error", null, h("div.card.padded", h("pre", detail.error))),
       checksSection(detail),
       judgeSection(detail),
       transcriptSection(detail, query),
       files && section("Diff", null, diffCard(files.diff)),
-      files && foldedTexts("Logs", files.moreLogs > 0 && `${figure(files.moreLogs)} more are in the attempt's folder`, files.logs),
-      foldedTexts("Earlier tries", null, detail.retried.map(({ headline, evidence }) => [headline, evidence])),
+      files &&
+        foldedTexts(
+          "Logs",
+          files.moreLogs > 0 && `${figure(files.moreLogs)} more are in the attempt's folder`,
+          files.logs,
+        ),
+      foldedTexts(
+        "Earlier tries",
+        null,
+        detail.retried.map(({ headline, evidence }) => [headline, evidence]),
+      ),
     ],
     figures: [
       timeSection(detail),

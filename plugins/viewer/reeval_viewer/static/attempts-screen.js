@@ -32,7 +32,10 @@ function menu(name, all, options, chosen, choose) {
   const values = ["", ...options.map(([value]) => value.toWellFormed())];
   const onchange = (event) => choose({ [name]: values[event.target.selectedIndex] });
   const entries = options.map(([value, label]) => h("option", { selected: isNamed(value, chosen) }, label));
-  return (options.length > 1 || Boolean(chosen)) && h("select", { id: `filter-${name}`, "aria-label": name, onchange }, h("option", all), entries);
+  return (
+    (options.length > 1 || Boolean(chosen)) &&
+    h("select", { id: `filter-${name}`, "aria-label": name, onchange }, h("option", all), entries)
+  );
 }
 
 export function attemptsScreen(shownRun, route) {
@@ -47,13 +50,18 @@ export function attemptsScreen(shownRun, route) {
   function draw() {
     const fits = (name, value) => !filters[name] || isNamed(value, filters[name]);
     const narrowed = run.attempts.filter(
-      ({ id, cell, caseKey }) => fits("eval", cell.eval) && fits("cell", cell.key) && fits("case", caseKey) && (!search || search.hits.has(id)),
+      ({ id, cell, caseKey }) =>
+        fits("eval", cell.eval) && fits("cell", cell.key) && fits("case", caseKey) && (!search || search.hits.has(id)),
     );
     const shown = narrowed.filter((attempt) => fits("outcome", attempt.outcome));
     const segment = ([outcome, { word }]) =>
       h(
         "button",
-        { id: `outcome-${outcome}`, "aria-pressed": String(outcome === (filters.outcome ?? "")), onclick: () => choose({ outcome }) },
+        {
+          id: `outcome-${outcome}`,
+          "aria-pressed": String(outcome === (filters.outcome ?? "")),
+          onclick: () => choose({ outcome }),
+        },
         `${word} `,
         h("span.hint", figure(narrowed.filter((attempt) => !outcome || attempt.outcome === outcome).length)),
       );
@@ -63,7 +71,12 @@ export function attemptsScreen(shownRun, route) {
     fill(count, search?.problem ?? `${plural(shown.length, "attempt")}${search?.going ? " so far; searching…" : ""}`);
     const row = (attempt) => attemptRow(run, attempt, filters.q, search?.hits.get(attempt.id));
     const header = ["Outcome", "Attempt", "Cell", "Time", ...(run.tokens ? ["Tokens"] : [])];
-    fill(results, shown.length ? longTable("attempts", header, shown, ATTEMPTS_AT_ONCE, row) : !search?.going && h("div.card", empty("No attempt matches.")));
+    fill(
+      results,
+      shown.length
+        ? longTable("attempts", header, shown, ATTEMPTS_AT_ONCE, row)
+        : !search?.going && h("div.card", empty("No attempt matches.")),
+    );
   }
 
   async function startSearch(hits = new Map()) {
@@ -94,18 +107,42 @@ export function attemptsScreen(shownRun, route) {
     clearTimeout(typing);
     typing = setTimeout(choose, TYPING_PAUSE_MS, { q: event.target.value });
   };
-  const box = h("input", { id: "search", type: "search", maxlength: 500, placeholder: "Search transcripts", "aria-label": "Search transcripts", oninput });
+  const box = h("input", {
+    id: "search",
+    type: "search",
+    maxlength: 500,
+    placeholder: "Search transcripts",
+    "aria-label": "Search transcripts",
+    oninput,
+  });
   box.value = filters.q ?? "";
   const cases = new Set(run.attempts.map((attempt) => attempt.caseKey).filter((key) => key !== null));
   const menus = [
-    menu("eval", "All evals", [...run.evals.keys()].map((name) => [name, name]), filters.eval, choose),
+    menu(
+      "eval",
+      "All evals",
+      [...run.evals.keys()].map((name) => [name, name]),
+      filters.eval,
+      choose,
+    ),
     menu("cell", "All cells", [...new Map(run.cells.map((cell) => [cell.key, cell.name]))], filters.cell, choose),
-    menu("case", "All cases", [...cases].map((key) => [key, key]), filters.case, choose),
+    menu(
+      "case",
+      "All cases",
+      [...cases].map((key) => [key, key]),
+      filters.case,
+      choose,
+    ),
   ];
   startSearch();
   return {
     title: "Attempts",
-    content: [h("div.heading", h("h1", "Attempts")), h("div.filters", box, menus), h("div.filters", outcomes, count), results],
+    content: [
+      h("div.heading", h("h1", "Attempts")),
+      h("div.filters", box, menus),
+      h("div.filters", outcomes, count),
+      results,
+    ],
     update(newer) {
       run = newer;
       if (!search?.going) startSearch(search?.hits);

@@ -13,15 +13,27 @@ function gap(group, check) {
 }
 
 function labelled(label, remark, cells) {
-  return h("tr", h("th", { scope: "row" }, label, remark && h("div.hint", remark)), cells.map((cell) => h("td", cell)));
+  return h(
+    "tr",
+    h("th", { scope: "row" }, label, remark && h("div.hint", remark)),
+    cells.map((cell) => h("td", cell)),
+  );
 }
 
 function textRow(row) {
-  return labelled(row[0].text, row.at(-1).text, row.slice(1, -1).map((cell) => cell.text));
+  return labelled(
+    row[0].text,
+    row.at(-1).text,
+    row.slice(1, -1).map((cell) => cell.text),
+  );
 }
 
 function checkRow({ label, remark, shares }) {
-  return labelled(label, remark, shares.map(({ text, rate }) => [text, rate !== null && meter(rate)]));
+  return labelled(
+    label,
+    remark,
+    shares.map(({ text, rate }) => [text, rate !== null && meter(rate)]),
+  );
 }
 
 /** The heading, and what to say if no check is listed. */
@@ -45,7 +57,10 @@ function checksCard(run, group, brief) {
 
 export function breakdown(run, group, { brief, titled }) {
   if (group.cells.every((cell) => cell.rate === null)) return null;
-  const card = (title, rows) => rows.length > 0 && h("div.card", table(".measures", [title, ...group.names], rows.map(textRow)));
+  const failing = group.checks.some((check) => gap(group, check) > 0);
+  if (brief && !group.compared && !failing && !group.effort.length && !group.observed.length) return null;
+  const card = (title, rows) =>
+    rows.length > 0 && h("div.card", table(".measures", [title, ...group.names], rows.map(textRow)));
   return section(
     titled ? group.title : "Effort and checks",
     titled && "Effort and checks",

@@ -20,7 +20,9 @@ function parsePatch(text) {
   for (const line of text.split("\n")) {
     const starts = line.startsWith("diff --git ");
     if (starts || !file) {
-      files.push((file = { name: starts ? fileName(line) : "diff.patch", rows: [], added: 0, removed: 0, inHunks: false }));
+      files.push(
+        (file = { name: starts ? fileName(line) : "diff.patch", rows: [], added: 0, removed: 0, inHunks: false }),
+      );
       if (starts) continue;
     }
     const hunk = line.match(/^@@ -(\d+)\S* \+(\d+)/);
@@ -31,7 +33,13 @@ function parsePatch(text) {
       file.rows.push({ kind: "hunk", text: line });
     } else if (kind) {
       if (kind !== "same") file[kind] += 1;
-      file.rows.push({ kind, sign: line[0], text: line.slice(1), before: kind !== "added" && before++, after: kind !== "removed" && after++ });
+      file.rows.push({
+        kind,
+        sign: line[0],
+        text: line.slice(1),
+        before: kind !== "added" && before++,
+        after: kind !== "removed" && after++,
+      });
     } else if (change) {
       file.change = FILE_CHANGES[change];
     } else if (!/^(---|\+\+\+) /.test(line)) {
@@ -43,7 +51,13 @@ function parsePatch(text) {
 
 function diffRow({ kind, sign, text, before, after }) {
   const cut = text.length > LONGEST_LINE && h("span.hint", ` [${figure(text.length - LONGEST_LINE)} more characters]`);
-  return h(`div.row.${kind}`, h("span.number", before), h("span.number", after), h("span.sign", sign), h("span", text.slice(0, LONGEST_LINE), cut));
+  return h(
+    `div.row.${kind}`,
+    h("span.number", before),
+    h("span.number", after),
+    h("span.sign", sign),
+    h("span", text.slice(0, LONGEST_LINE), cut),
+  );
 }
 
 export function diffCard({ text, cut }) {

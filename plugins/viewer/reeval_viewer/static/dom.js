@@ -68,7 +68,11 @@ export function svg(selector, ...content) {
 }
 
 export function icon(name) {
-  return svg("svg.icon", { viewBox: "0 0 16 16", "aria-hidden": "true" }, svg("path", { d: ICONS[name] ?? ICONS.plain }));
+  return svg(
+    "svg.icon",
+    { viewBox: "0 0 16 16", "aria-hidden": "true" },
+    svg("path", { d: ICONS[name] ?? ICONS.plain }),
+  );
 }
 
 /** A folded element whose body is built when it is first opened. */

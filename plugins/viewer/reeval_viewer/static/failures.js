@@ -12,10 +12,16 @@ function failureRow(run, { outcome, cause, evidence, attempts }) {
   const evals = new Set(attempts.map((attempt) => attempt.cell.eval));
   const where = [
     run.evals.size > 1 && `${evals.size > 1 ? plural(evals.size, "eval") : [...evals][0]}: `,
-    arms.slice(0, 4).map(([name, found]) => `${figure(found.length)} in ${name}`).join(", "),
+    arms
+      .slice(0, 4)
+      .map(([name, found]) => `${figure(found.length)} in ${name}`)
+      .join(", "),
     arms.length > 4 && ", …",
   ];
-  const summary = [disc(tone, word), h("span.grows", h("strong", plural(attempts.length, "attempt")), ": ", cause, h("div.hint", where))];
+  const summary = [
+    disc(tone, word),
+    h("span.grows", h("strong", plural(attempts.length, "attempt")), ": ", cause, h("div.hint", where)),
+  ];
   return h(
     "div.failure",
     folded("", summary, () => [evidence && h("pre", evidence), squares(run, attempts, 60)]),
@@ -26,7 +32,10 @@ function failureRow(run, { outcome, cause, evidence, attempts }) {
 export function failureList(run, cells) {
   const wanted = new Set(cells);
   const groups = run.failures
-    .map((group) => ({ ...group, attempts: group.ids.map((id) => run.byId.get(id)).filter((each) => wanted.has(each?.cell)) }))
+    .map((group) => ({
+      ...group,
+      attempts: group.ids.map((id) => run.byId.get(id)).filter((each) => wanted.has(each?.cell)),
+    }))
     .filter((group) => group.attempts.length);
   const kinds = [
     ["fail", "Failures", "Grouped by cause"],

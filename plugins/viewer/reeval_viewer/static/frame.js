@@ -30,14 +30,22 @@ function switchTheme() {
 
 export function drawBar(run, screenName) {
   const tab = ([label, key, screens]) =>
-    h("a", { href: run.link(screens[0]), "aria-current": screens.includes(screenName) && "page", "aria-keyshortcuts": key }, label);
+    h(
+      "a",
+      { href: run.link(screens[0]), "aria-current": screens.includes(screenName) && "page", "aria-keyshortcuts": key },
+      label,
+    );
   fill(
     document.getElementById("bar"),
     h("button.skip", { onclick: () => document.getElementById("screen").focus() }, "Skip to the content"),
     h("span.brand", icon("logo"), "reeval"),
     h("nav", { "aria-label": "Screens" }, run && TABS.map(tab)),
     run && h("span.which", h("span.hint", { title: run.name }, when(run.createdAt) || run.name), statusBadge(run)),
-    h("button.plain", { id: "theme", onclick: switchTheme, "aria-label": "Switch between light and dark" }, icon("theme")),
+    h(
+      "button.plain",
+      { id: "theme", onclick: switchTheme, "aria-label": "Switch between light and dark" },
+      icon("theme"),
+    ),
   );
 }
 

@@ -9,7 +9,9 @@ const MOST_SQUARES = 40;
 const MOST_COLUMNS = 8;
 
 function legend() {
-  const entries = Object.values(OUTCOMES).map(({ word, tone }) => h("span", h(`span.square.${tone}`, icon(tone)), word));
+  const entries = Object.values(OUTCOMES).map(({ word, tone }) =>
+    h("span", h(`span.square.${tone}`, icon(tone)), word),
+  );
   return h("span.legend", entries);
 }
 
@@ -31,7 +33,12 @@ function gridCell(run, cell, named) {
   const score =
     cell.rate === null
       ? h("div.score", h("span.hint", cell.result.text, counts.infraErrors > 0 && passes[1]))
-      : h("div.score", h("strong", cell.percent), h("a.hint", { href }, passes), cell.failedGate && badge({ text: "gate failed", tone: "bad" }));
+      : h(
+          "div.score",
+          h("strong", cell.percent),
+          h("a.hint", { href }, passes),
+          cell.failedGate && badge({ text: "gate failed", tone: "bad" }),
+        );
   const many = attempts.length > MOST_SQUARES;
   return h(
     "div.result",
@@ -45,7 +52,8 @@ export function evalGrid(run, evals) {
   const columns = [...groupBy([...evals.values()].flat(), (cell) => cell.key)];
   // Evals that each have their own environments would leave most of a wide grid empty.
   const aligned = columns.length <= MOST_COLUMNS;
-  const heading = (cells) => columnName({ ...cells[0], role: cells.every((cell) => cell.role === "baseline") && "baseline" });
+  const heading = (cells) =>
+    columnName({ ...cells[0], role: cells.every((cell) => cell.role === "baseline") && "baseline" });
   const row = ([name, cells]) => {
     const inColumn = ([key]) => cells.find((cell) => cell.key === key);
     return h(
@@ -53,7 +61,13 @@ export function evalGrid(run, evals) {
       h("th", { scope: "row" }, h("a", { href: run.link("eval", { eval: name }) }, name), h("div.hint", cells[0].file)),
       aligned
         ? columns.map(inColumn).map((cell) => h("td", cell && gridCell(run, cell, false)))
-        : h("td", h("div.results", cells.map((cell) => gridCell(run, cell, true)))),
+        : h(
+            "td",
+            h(
+              "div.results",
+              cells.map((cell) => gridCell(run, cell, true)),
+            ),
+          ),
     );
   };
   const rows = [...evals];
@@ -64,14 +78,26 @@ export function evalGrid(run, evals) {
 }
 
 export function caseGrid(run, cells) {
-  const byCase = groupBy(cells.flatMap((cell) => cell.attempts), (attempt) => attempt.caseKey);
+  const byCase = groupBy(
+    cells.flatMap((cell) => cell.attempts),
+    (attempt) => attempt.caseKey,
+  );
   byCase.delete(null);
   if (!byCase.size) return null;
   const row = ([key, attempts]) =>
     h(
       "tr",
       h("th", { scope: "row" }, h("a", { href: run.link("attempts", { eval: cells[0].eval, case: key }) }, key)),
-      cells.map((cell) => h("td", squares(run, attempts.filter((attempt) => attempt.cell === cell), MOST_SQUARES))),
+      cells.map((cell) =>
+        h(
+          "td",
+          squares(
+            run,
+            attempts.filter((attempt) => attempt.cell === cell),
+            MOST_SQUARES,
+          ),
+        ),
+      ),
     );
   const failures = ([, attempts]) => attempts.filter((attempt) => attempt.outcome === "fail").length;
   const rows = [...byCase].sort((a, b) => failures(b) - failures(a));

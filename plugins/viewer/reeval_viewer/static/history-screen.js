@@ -10,7 +10,13 @@ function runRow(run, each) {
   const name = runLink(run, each.name, "overview", {}, each.name);
   return h(
     "tr",
-    h("th", { scope: "row" }, name, each.name === run.name && h("span.tag", "this run"), h("div.hint", when(each.createdAt))),
+    h(
+      "th",
+      { scope: "row" },
+      name,
+      each.name === run.name && h("span.tag", "this run"),
+      h("div.hint", when(each.createdAt)),
+    ),
     h("td", statusBadge(each)),
     h("td", each.passes, each.rate !== null && meter(each.rate)),
     h("td", figure(each.counts.infraErrors)),
@@ -22,8 +28,14 @@ export async function historyScreen(run) {
   const past = await run.history();
   const evals = [...new Set(past.trends.filter((trend) => trend.points.length > 1).map((trend) => trend.eval))];
   const trends = h("div.trends");
-  const more = inSteps("trends", trends, evals, TRENDS_AT_ONCE, (name) => section(name, null, trendCard(run, past, name, false)));
-  const runs = table(".runs", ["Run", "Status", "Passed", "Infra errors", "Cost"], past.runs.map((each) => runRow(run, each)));
+  const more = inSteps("trends", trends, evals, TRENDS_AT_ONCE, (name) =>
+    section(name, null, trendCard(run, past, name, false)),
+  );
+  const runs = table(
+    ".runs",
+    ["Run", "Status", "Passed", "Infra errors", "Cost"],
+    past.runs.map((each) => runRow(run, each)),
+  );
   return {
     title: "History",
     content: [

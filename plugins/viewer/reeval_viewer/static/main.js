@@ -32,14 +32,23 @@ let currentScreen = null;
 let drawings = 0;
 let wantsSearch = false;
 
+// Each entry of the browser's history has a name, so that Back returns to the same place in a long list.
+const scrolled = new Map();
+let visit = null;
+
+// The history is costly, so a screen keeps it until it is left or its run ends.
+let keptHistory = null;
+
 async function loadRun(name) {
-  let past;
-  return { ...joinRun(await source.run(name)), history: () => (past ??= source.history()) };
+  return { ...joinRun(await source.run(name)), history: () => (keptHistory ??= source.history()) };
 }
 
 function problemScreen(error) {
   const start = h("a.button", { href: "#" }, "Go to the overview");
-  return { title: "Not shown", content: h("div.problem", h("h1", "This can't be shown"), h("p", `reeval: ${error.message}`), start) };
+  return {
+    title: "Not shown",
+    content: h("div.problem", h("h1", "This can't be shown"), h("p", `reeval: ${error.message}`), start),
+  };
 }
 
 /** Does `redraw`, and then gives the focus and the unfolded parts back to the elements that took their places. */
@@ -62,6 +71,7 @@ async function show({ again }) {
   let next;
   stage.ariaBusy = "true";
   if (!again) currentScreen?.leave?.();
+  if (!again || !run.running) keptHistory = null;
   try {
     if (!run || (route.run && route.run !== run.name)) run = await loadRun(route.run);
     next = await (SCREENS.get(route.screen) ?? overviewScreen)(run, route);
@@ -80,7 +90,8 @@ async function show({ again }) {
   if (again) return keepingPlace(draw);
   const focusedId = document.activeElement.id;
   draw();
-  if (drawing > 1) (document.getElementById(wantsSearch ? "search" : focusedId) ?? stage).focus({ preventScroll: true });
+  if (drawing > 1)
+    (document.getElementById(wantsSearch ? "search" : focusedId) ?? stage).focus({ preventScroll: true });
   wantsSearch = false;
   scrollTo(0, scrolled.get(history.state) ?? 0);
   if (!scrolled.has(history.state)) stage.querySelector(".timeline mark")?.scrollIntoView({ block: "center" });
@@ -88,9 +99,12 @@ async function show({ again }) {
   history.replaceState(visit, "");
 }
 
-// Each entry of the browser's history has a name, so that Back returns to the same place in a long list.
-const scrolled = new Map();
-let visit = null;
+function updateInPlace(run) {
+  keepingPlace(() => {
+    drawBar(run, currentRoute().screen);
+    currentScreen.update(run);
+  });
+}
 
 async function catchUp(newestKnown) {
   const run = currentRun;
@@ -101,8 +115,7 @@ async function catchUp(newestKnown) {
     const changed = await loadRun(run.name);
     if (currentRun === run && !stage.ariaBusy) {
       currentRun = changed;
-      if (currentScreen.update) keepingPlace(() => [drawBar(changed, currentRoute().screen), currentScreen.update(changed)]);
-      else await show({ again: true });
+      await (currentScreen.update ? updateInPlace(changed) : show({ again: true }));
     }
   }
   return newestKnown ?? latest;

@@ -19,7 +19,8 @@ function typeset(text) {
 function hero(run) {
   const answers = run.answers.filter((answer) => answer.strong);
   const compared = run.groups.some((group) => group.compared);
-  const answer = ({ text, tone }) => h("span.answer", disc(tone, null, tone === "warning" && compared ? "unsure" : tone), typeset(text));
+  const answer = ({ text, tone }) =>
+    h("span.answer", disc(tone, null, tone === "warning" && compared ? "unsure" : tone), typeset(text));
   return h(
     "div.hero",
     run.answers.filter((each) => !each.strong).map(sentence),
@@ -30,7 +31,8 @@ function hero(run) {
 
 function totals(run) {
   const { passed, failed, infraErrors, skipped } = run.counts;
-  const count = (number, label, outcome) => h("a", { href: run.link("attempts", { outcome }) }, h("strong", figure(number)), ` ${label}`);
+  const count = (number, label, outcome) =>
+    h("a", { href: run.link("attempts", { outcome }) }, h("strong", figure(number)), ` ${label}`);
   const done = run.attempts.length;
   return h(
     "div.totals",
@@ -49,7 +51,8 @@ function breakdowns(run) {
   const groups = run.groups.toSorted((a, b) => quiet(a) - quiet(b)).slice(0, MOST_BREAKDOWNS);
   return [
     groups.map((group) => breakdown(run, group, { brief: true, titled: run.groups.length > 1 })),
-    run.groups.length > groups.length && h("p.hint", "For the effort and checks of another eval, open it from the results above."),
+    run.groups.length > groups.length &&
+      h("p.hint", "For the effort and checks of another eval, open it from the results above."),
   ];
 }
 

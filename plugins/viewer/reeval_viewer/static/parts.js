@@ -2,7 +2,7 @@
 
 import { h, icon, visible } from "./dom.js";
 import { OUTCOMES, tryName } from "./model.js";
-import { patternFor } from "./source.js";
+import { patternFor, source } from "./source.js";
 
 const MOST_MARKS = 200;
 
@@ -32,6 +32,7 @@ export function outcomeBadge(outcome) {
 }
 
 export function statusBadge(run) {
+  if (run.running && !source.served) return badge({ text: "Unfinished", tone: "warning" });
   if (run.running) return h("span.badge.live", h("span.pulse"), "Live");
   const unfinished = { interrupted: "Interrupted", budget: "Out of budget" }[run.status];
   if (unfinished) return badge({ text: unfinished, tone: "warning" });
@@ -56,12 +57,21 @@ export function empty(text) {
 }
 
 export function table(selector, header, rows) {
-  const head = h("thead", h("tr", header.map((name) => h("th", { scope: "col" }, name))));
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      header.map((name) => h("th", { scope: "col" }, name)),
+    ),
+  );
   return h("div.scrolls", h(`table${selector}`, head, h("tbody", rows)));
 }
 
 export function facts(pairs) {
-  return h("dl.facts", pairs.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  return h(
+    "dl.facts",
+    pairs.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
 }
 
 export function meter(share) {
@@ -93,7 +103,12 @@ export function squares(run, attempts, most) {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     if (step && !event.altKey) links[links.indexOf(event.target) + step]?.focus();
   };
-  return h("div.squares", { onkeydown }, links, attempts.length > most && h("span.hint", `+${figure(attempts.length - most)}`));
+  return h(
+    "div.squares",
+    { onkeydown },
+    links,
+    attempts.length > most && h("span.hint", `+${figure(attempts.length - most)}`),
+  );
 }
 
 // How far each list has been opened, which outlasts the redrawing of a live run.
@@ -109,7 +124,10 @@ export function inSteps(name, list, items, step, draw) {
     button.hidden = length === items.length;
     button.textContent = `Show ${figure(Math.min(step, items.length - length))} more of ${figure(items.length)}`;
   };
-  const button = h("button.more", { id: `more-${name}`, onclick: () => extend(lengths.set(key, length + step).get(key)) });
+  const button = h("button.more", {
+    id: `more-${name}`,
+    onclick: () => extend(lengths.set(key, length + step).get(key)),
+  });
   extend(lengths.get(key) ?? step);
   return button;
 }

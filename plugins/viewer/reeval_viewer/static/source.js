@@ -18,7 +18,7 @@ const serverSource = {
   history: () => ask("history", {}),
   attempt: (run, id) => ask("attempt", { run, id }),
   async *search(run, q) {
-    for (let from = 0; from !== null; ) {
+    for (let from = 0; from !== null;) {
       const { hits, next } = await ask("search", { run, q, from });
       yield hits;
       from = next;
@@ -51,7 +51,8 @@ export function stepTexts(step) {
 function excerptOf(attempt, pattern) {
   for (const text of attempt.files?.timeline.flatMap(stepTexts) ?? []) {
     const found = pattern.exec(text);
-    if (found) return text.slice(Math.max(0, found.index - EXCERPT_CONTEXT), found.index + found[0].length + EXCERPT_CONTEXT);
+    if (found)
+      return text.slice(Math.max(0, found.index - EXCERPT_CONTEXT), found.index + found[0].length + EXCERPT_CONTEXT);
   }
   return null;
 }

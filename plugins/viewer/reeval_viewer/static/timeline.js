@@ -21,12 +21,19 @@ function stepItem(step, query) {
   const content = ["tool", "reasoning", "other"].includes(step.kind)
     ? folded("", head, () => stepBody(step, query), hit)
     : [h("div.head", head), step.parts.length > 0 && stepBody(step, query)];
-  return h(`li.step.is-${step.kind}${step.ok ? "" : ".failed"}`, h("span.knot", icon(step.ok ? step.kind : "bad")), h("div.content", content));
+  return h(
+    `li.step.is-${step.kind}${step.ok ? "" : ".failed"}`,
+    h("span.knot", icon(step.ok ? step.kind : "bad")),
+    h("div.content", content),
+  );
 }
 
 export function timelineCard(steps, query) {
   if (!steps.length) return h("div.card", empty("No transcript was recorded."));
-  return h("ol.card.timeline", steps.map((step) => stepItem(step, query)));
+  return h(
+    "ol.card.timeline",
+    steps.map((step) => stepItem(step, query)),
+  );
 }
 
 export function unfoldButton(card) {

@@ -6,15 +6,27 @@ import { link } from "./routes.js";
 import { source } from "./source.js";
 
 // Lines differ in their marks and dashes, as well as in colour.
-const MARKS = ["M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0", "M-4-4h8v8h-8z", "M0-5l5 9h-10z", "M0-5l5 5-5 5-5-5z", "M0 5l5-9h-10z"];
+const MARKS = [
+  "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",
+  "M-4-4h8v8h-8z",
+  "M0-5l5 9h-10z",
+  "M0-5l5 5-5 5-5-5z",
+  "M0 5l5-9h-10z",
+];
 
 /** Only the server has the other runs. */
 export function runLink(run, name, screen, values, content) {
-  return source.served || name === run.name ? h("a", { href: link(screen, { run: name, ...values }) }, content) : content;
+  return source.served || name === run.name
+    ? h("a", { href: link(screen, { run: name, ...values }) }, content)
+    : content;
 }
 
 function mark(series, x, y, title) {
-  return svg("svg", { x, y, overflow: "visible" }, svg("path.mark", { d: MARKS[series % MARKS.length] }, title && svg("title", title)));
+  return svg(
+    "svg",
+    { x, y, overflow: "visible" },
+    svg("path.mark", { d: MARKS[series % MARKS.length] }, title && svg("title", title)),
+  );
 }
 
 function chart(run, runs, trends) {
@@ -32,14 +44,32 @@ function chart(run, runs, trends) {
     const points = trend.points.filter((point) => point.rate !== null);
     return svg(
       `g.series.series-${series % MARKS.length}`,
-      points.slice(1).map((to, from) => svg("line", { x1: x(points[from].run), y1: y(points[from].rate), x2: x(to.run), y2: y(to.rate) })),
+      points
+        .slice(1)
+        .map((to, from) =>
+          svg("line", { x1: x(points[from].run), y1: y(points[from].rate), x2: x(to.run), y2: y(to.rate) }),
+        ),
       points.map((point) => [
         point.changed.length > 0 && svg("circle.changed", { cx: x(point.run), cy: y(point.rate), r: 9 }),
-        mark(series, x(point.run), y(point.rate), `${trend.key}: ${point.percent} (${point.passes}) in run ${point.run}`),
+        mark(
+          series,
+          x(point.run),
+          y(point.rate),
+          `${trend.key}: ${point.percent} (${point.passes}) in run ${point.run}`,
+        ),
       ]),
     );
   });
-  return h("div.chart", svg("svg", { role: "img", "aria-label": "Pass rates by run. The table below has the figures." }, levels, here, lines));
+  return h(
+    "div.chart",
+    svg(
+      "svg",
+      { role: "img", "aria-label": "Pass rates by run. The table below has the figures." },
+      levels,
+      here,
+      lines,
+    ),
+  );
 }
 
 function chartKey(trends) {
@@ -47,24 +77,43 @@ function chartKey(trends) {
   const entries = trends.map((trend, series) =>
     h(
       "span",
-      swatch(`.series.series-${series % MARKS.length}`, svg("line", { x1: 0, x2: 28, y1: 10, y2: 10 }), mark(series, 14, 10)),
+      swatch(
+        `.series.series-${series % MARKS.length}`,
+        svg("line", { x1: 0, x2: 28, y1: 10, y2: 10 }),
+        mark(series, 14, 10),
+      ),
       h("bdi", trend.key),
-      trend.flaky && h("span.tag", { title: "The same case both passed and failed, with no change to the cell" }, "flaky"),
+      trend.flaky &&
+        h("span.tag", { title: "The same case both passed and failed, with no change to the cell" }, "flaky"),
     ),
   );
   const changed = trends.some((trend) => trend.points.some((point) => point.changed.length));
-  return h("div.legend", entries, changed && h("span", swatch("", svg("circle.changed", { cx: 14, cy: 10, r: 7 })), "the cell had changed"));
+  return h(
+    "div.legend",
+    entries,
+    changed && h("span", swatch("", svg("circle.changed", { cx: 14, cy: 10, r: 7 })), "the cell had changed"),
+  );
 }
 
 function trendTable(run, runs, trends) {
   const figures = (point) => [
-    h("div.score", h("strong", point.percent), h("span.hint", point.passes), point.lift && [point.lift.points, verdictBadge(point.lift)]),
+    h(
+      "div.score",
+      h("strong", point.percent),
+      h("span.hint", point.passes),
+      point.lift && [point.lift.points, verdictBadge(point.lift)],
+    ),
     point.changed.length > 0 && h("div.hint", `changed: ${point.changed.join(", ")}`),
   ];
   const row = ({ name, createdAt }) =>
     h(
       "tr",
-      h("th", { scope: "row" }, runLink(run, name, "eval", { eval: trends[0].eval }, name), h("div.hint", when(createdAt))),
+      h(
+        "th",
+        { scope: "row" },
+        runLink(run, name, "eval", { eval: trends[0].eval }, name),
+        h("div.hint", when(createdAt)),
+      ),
       trends.map((trend) => h("td", trend.points.filter((point) => point.run === name).map(figures))),
     );
   return table(".points", ["Run", ...trends.map((trend) => trend.key)], runs.toReversed().map(row));
@@ -72,7 +121,14 @@ function trendTable(run, runs, trends) {
 
 export function trendCard(run, past, name, open) {
   const trends = past.trends.filter((trend) => trend.eval === name);
-  const runs = past.runs.filter((each) => trends.some((trend) => trend.points.some((point) => point.run === each.name))).reverse();
+  const runs = past.runs
+    .filter((each) => trends.some((trend) => trend.points.some((point) => point.run === each.name)))
+    .reverse();
   if (runs.length < 2) return h("div.card", empty("A trend appears once two of the latest runs have this eval."));
-  return h("div.card.trend", chart(run, runs, trends), chartKey(trends), folded("", "Figures", () => trendTable(run, runs, trends), open));
+  return h(
+    "div.card.trend",
+    chart(run, runs, trends),
+    chartKey(trends),
+    folded("", "Figures", () => trendTable(run, runs, trends), open),
+  );
 }
