@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 
+from reeval_core.errors import SandboxLostError
 from reeval_core.protocols import Command, Egress, File, Image, InfraError, Layout, SandboxContext
 from reeval_core.testing import attempt_context, check
 from reeval_core.testing.checks import Suite
@@ -282,7 +283,7 @@ class TestFaults(Suite):
             )
             os.kill(helper, signal.SIGKILL)
             message = "the box was lost: the machine was switched off (its helper was killed by signal 9)."
-            assert [(type(error), str(error)) for error in await waiters] == [(InfraError, message)] * 3
+            assert [(type(error), str(error)) for error in await waiters] == [(SandboxLostError, message)] * 3
             for later in (box.exec("true"), box.read_file("a"), box.write_file("a", b""), box.scan()):
                 with pytest.raises(InfraError, match="switched off"):
                     await later
