@@ -113,10 +113,12 @@ class Helper:
         unsent = bytearray()
         try:
             for part in self._calls[name](*arguments) or ():
-                unsent += part
-                while len(unsent) > wire.LARGEST_PAYLOAD:
-                    self._link.send(wire.REPLY, channel, bytes(unsent[: wire.LARGEST_PAYLOAD]))
-                    del unsent[: wire.LARGEST_PAYLOAD]
+                # In slices, as a second copy of a whole file would count against the sandbox's memory.
+                for start in range(0, len(part), wire.LARGEST_PAYLOAD):
+                    unsent += part[start : start + wire.LARGEST_PAYLOAD]
+                    if len(unsent) > wire.LARGEST_PAYLOAD:
+                        self._link.send(wire.REPLY, channel, bytes(unsent[: wire.LARGEST_PAYLOAD]))
+                        del unsent[: wire.LARGEST_PAYLOAD]
         except (OSError, ValueError, MemoryError) as error:
             self._link.send(wire.FAILED, channel, (str(error) or repr(error)).encode(errors="replace")[:2000])
         else:
