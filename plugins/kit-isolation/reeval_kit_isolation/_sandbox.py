@@ -52,8 +52,10 @@ async def isolated(
     user: str | None = None,
     quote: bool = False,
     host_env: Mapping[str, str] | None = None,
+    host_cwd: str | None = None,
     keep: Callable[[], Awaitable[str | None]] | None = None,
     explain: Callable[[], Awaitable[str | None]] | None = None,
+    out_of_memory: Callable[[], bool] = lambda: False,
     patience: float = 60.0,
 ) -> AsyncIterator[StartedSandbox]:
     """Run the helper through `argv`, which is given a program and its arguments and passes on its stdio.
@@ -62,9 +64,10 @@ async def isolated(
     directory, or `<home>/work` where that is `/`. Commands inherit the process's variables, with the folders
     of `path` first on `PATH`. A helper that starts as root becomes `user`, if one is given.
 
-    `quote` is for an `argv` that hands its arguments to a shell, as ssh does, and `host_env` replaces its own
-    variables. `keep` becomes the sandbox's `keep()`. When the sandbox is lost, by the helper's end or by
-    `patience` seconds of its silence, the `InfraError` has `name` and what `explain` returns.
+    `quote` is for an `argv` that hands its arguments to a shell, as ssh does; `host_env` and `host_cwd` are its
+    own variables and folder. `keep` becomes the sandbox's `keep()`. When the sandbox is lost, by the helper's end
+    or by `patience` seconds of its silence, the `InfraError` has `name` and what `explain` returns. From then on
+    `exhausted()` asks `out_of_memory` whether that was the cause.
 
     On leaving, the helper ends every process and exits. Removing files is the caller's part.
     """
@@ -73,7 +76,8 @@ async def isolated(
     program = [python, "-I", "-S", "-c", bootstrap()]
     certificates = await context.attempt.run.once(host_certificates, lambda: asyncio.to_thread(host_certificates))
     async with HostProcesses() as processes, open_proxy(context) as proxy:
-        process = processes.spawn([*argv, *(map(shlex.quote, program) if quote else program)], env=host_env)
+        command = [*argv, *(map(shlex.quote, program) if quote else program)]
+        process = processes.spawn(command, cwd=host_cwd, env=host_env)
         async with (
             Link(process, name=name, python=python, patience=patience, explain=explain) as link,
             _serving(link, proxy, context.attempt.monitor),
@@ -89,8 +93,9 @@ async def isolated(
             inherited = {key: value for key, _, value in (pair.partition("=") for pair in pairs) if key}
             variables = {**inherited, "HOME": home, **network, **context.env}
             variables["PATH"] = ":".join([*path, variables.get("PATH", DEFAULT_PATH)])
+            files, monitor = RemoteFiles(link), context.attempt.monitor
             started = _Started(
-                home, workspace, variables, link, RemoteFiles(link), proxy, context.attempt.monitor, keep, bool(sealed)
+                home, workspace, variables, link, files, proxy, monitor, keep, out_of_memory, bool(sealed)
             )
             if proxy.loopback_ports():
                 await started.forward_ports()
@@ -141,6 +146,7 @@ class _Started(StartedSandbox):
     _proxy: "Proxy"
     _monitor: Monitor
     _keep: Callable[[], Awaitable[str | None]] | None
+    _out_of_memory: Callable[[], bool]
     _sealed: bool
     _private: bool = False
     _spawning: asyncio.Lock = Factory(asyncio.Lock)
@@ -196,7 +202,7 @@ class _Started(StartedSandbox):
         try:
             kills, refusals = map(int, (await self._link.call("read its counters", "counters")).split())
         except (InfraError, ValueError):
-            return None
+            return f"{self._link.name} ran out of memory, and the kernel ended it" if self._out_of_memory() else None
         before, self._counters = self._counters, (kills, refusals)
         if kills > before[0]:
             return f"{self._link.name} ran out of memory ({plural(kills - before[0], 'kill')} by the kernel)"
