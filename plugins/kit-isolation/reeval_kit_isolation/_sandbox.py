@@ -84,7 +84,7 @@ async def isolated(
         ):
             folders = [folder and encode(folder) for folder in (home, workspace)]
             trusted = (proxy.ca_pem or b"") + certificates
-            reply = await link.call("start", "start", *folders, user, trusted, min(1.0, patience / 10))
+            reply = await link.call("start", "start", *folders, user, trusted, patience)
             try:
                 home, workspace, bundle, port, sealed, *pairs = decode(reply).split("\0")
                 network = network_variables(int(port), bundle)
@@ -106,6 +106,7 @@ async def isolated(
 async def _serving(link: Link, proxy: "Proxy", monitor: Monitor) -> AsyncIterator[None]:
     """Hand the connections that are made in the sandbox to the proxy."""
     tasks: set[asyncio.Task[None]] = set()
+    told = False
 
     async def serve(channel: Channel, port: int) -> None:
         try:
@@ -118,6 +119,10 @@ async def _serving(link: Link, proxy: "Proxy", monitor: Monitor) -> AsyncIterato
             channel.close()
 
     def accept(channel: Channel, port: int) -> None:
+        nonlocal told
+        if port == wire.TURNED_AWAY and not told:
+            told = True
+            monitor.log("proxy.log", f"closed new connections: {wire.MOST_CONNECTIONS} were open, and none had ended\n")
         # The helper keeps to its own limit, but doesn't count a connection whose client left before its reply.
         if len(tasks) >= 2 * wire.MOST_CONNECTIONS or port > 65535:
             channel.close()

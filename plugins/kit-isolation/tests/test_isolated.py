@@ -9,6 +9,7 @@ import os
 import random
 import shutil
 import signal
+import socket
 import struct
 import sys
 from pathlib import Path
@@ -223,6 +224,19 @@ class TestHelper(Suite):
             with pytest.raises(InfraError, match=r"could not write a file: .*too long"):
                 await box.write_file("n" * 300, b"")
             assert await box.exec("true")
+
+    @pytest.mark.slow
+    @check
+    async def test_a_connection_does_not_wait_for_ever_behind_idle_ones(self, start):
+        async with start(patience=6) as box:
+            address = "127.0.0.1", int((await output(box, "echo $http_proxy")).rpartition(":")[2])
+            with contextlib.ExitStack() as stack:
+                clients = (socket.create_connection(address, 60) for _ in range(wire.MOST_CONNECTIONS + 2))
+                first, *_, last = map(stack.enter_context, clients)
+                assert await asyncio.to_thread(last.recv, 1) == b""
+                first.sendall(b"nonsense\r\n\r\n")
+                assert await asyncio.to_thread(first.recv, 12) == b"HTTP/1.1 400"
+            assert start.monitor.logs["proxy.log"].count(b"200 were open, and none had ended") == 1
 
     @check
     async def test_a_port_that_cant_be_forwarded_is_named(self, start):

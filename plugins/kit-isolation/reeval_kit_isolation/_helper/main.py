@@ -42,7 +42,7 @@ class Helper:
         }
 
     def _start(
-        self, home: bytes | None, workspace: bytes | None, user: str | None, certificates: bytes, beat: float
+        self, home: bytes | None, workspace: bytes | None, user: str | None, certificates: bytes, patience: float
     ) -> Iterator[bytes]:
         """Answer with what the host needs to know, then this process's variables, all parted by zero bytes."""
         variables = _variables()
@@ -51,8 +51,10 @@ class Helper:
         sealed = shield.seal()
         self._files.make_folders(home, workspace)
         bundle = self._files.write_bundle(certificates) if certificates else ""
+        beat = min(1.0, patience / 10)
         signal.setitimer(signal.ITIMER_REAL, beat, beat)
-        facts = (self._files.home, self._files.workspace, bundle, str(self._ports.open_proxy()), "sealed" * sealed)
+        port = self._ports.open_proxy(longest_wait=patience / 2)
+        facts = (self._files.home, self._files.workspace, bundle, str(port), "sealed" * sealed)
         yield b"\0".join([*map(os.fsencode, facts), variables])
 
     def _kill_all(self) -> Iterator[bytes]:

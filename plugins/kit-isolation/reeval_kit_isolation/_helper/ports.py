@@ -18,8 +18,10 @@ class Ports:
         self._listeners: dict[int, list[_socket.socket]] = {}
         self._next_channel = wire.FIRST_CONNECTION
         self._paused_until = 0.0
+        self._longest_wait = self._wait_until = 0.0
 
-    def open_proxy(self) -> int:
+    def open_proxy(self, longest_wait: float) -> int:
+        self._longest_wait = longest_wait
         self._listeners[PROXY] = [_listen(_socket.AF_INET, "127.0.0.1", 0)]
         return int(self._listeners[PROXY][0].getsockname()[1])
 
@@ -38,28 +40,42 @@ class Ports:
                 self._listeners[port].append(_listen(_socket.AF_INET6, "::1", port))
 
     def accepting(self) -> dict[int, int]:
-        """The port of each listening descriptor. With too many connections, new ones wait their turn."""
-        if len(self._connections()) >= wire.MOST_CONNECTIONS or time.monotonic() < self._paused_until:
+        """The port of each listening descriptor. With too many connections, new ones wait their turn.
+
+        They don't wait for ever: a client's pool may keep its idle connections until these have had replies.
+        """
+        if time.monotonic() < (self._wait_until if self._is_full() else self._paused_until):
             return {}
         return {listener.fileno(): port for port, listeners in self._listeners.items() for listener in listeners}
 
     def accept(self, fd: int, port: int) -> None:
+        full = self._is_full()
+        if full and time.monotonic() < self._wait_until:  # Another listener has just taken the last place.
+            return
         listener = next(listener for listener in self._listeners[port] if listener.fileno() == fd)
         try:
             client = _socket.socket(fileno=listener._accept()[0])  # type: ignore[attr-defined]
         except (BlockingIOError, ConnectionError):
             return
         except OSError:  # Out of descriptors or memory.
-            self._paused_until = time.monotonic() + 0.1
+            self._paused_until = self._wait_until = time.monotonic() + 0.1
             return
-        client.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
-        Connection(self._link, self._next_channel, client)
+        if full:
+            client.close()
+            port = wire.TURNED_AWAY
+        else:
+            client.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
+            Connection(self._link, self._next_channel, client)
+            self._wait_until = time.monotonic() + self._longest_wait
         self._link.send(wire.CONNECTED, self._next_channel, wire.NUMBER.pack(port))
         self._next_channel += 1
 
     def expire(self) -> None:
         for connection in self._connections():
             connection.expire()
+
+    def _is_full(self) -> bool:
+        return len(self._connections()) >= wire.MOST_CONNECTIONS
 
     def _connections(self) -> list[Connection]:
         return [stream for stream in self._link.streams.values() if isinstance(stream, Connection)]

@@ -31,6 +31,7 @@ WINDOW = 512 * 1024
 LARGEST_PAYLOAD = 256 * 1024
 FIRST_CONNECTION = 2**31
 MOST_CONNECTIONS = 200  # Under the proxy's own limit, which also counts those that are closing.
+TURNED_AWAY = 2**16  # In place of the port of a connection that found no room, and is closed already.
 MISSING = 2**32 - 1  # In place of the length of a file that can't be read.
 
 SYSTEM_BUNDLES = (
