@@ -1,5 +1,6 @@
 """bubblewrap through the `reeval` command."""
 
+import contextlib
 import gzip
 import json
 import os
@@ -7,6 +8,7 @@ import re
 import secrets
 import shutil
 import signal
+import socket
 import ssl
 import subprocess
 import textwrap
@@ -71,6 +73,22 @@ def test_setup_has_a_network_that_the_agent_lacks(project):
         write(project, agent, body, setup=setup, egress="deny-all", setup_egress=[index.entry])
         passed(project.reeval("run", "--json"))
     assert len(index.requests) == 1
+
+
+def test_a_sandboxs_connections_leave_the_run_its_open_files(project):
+    with socket.create_server(("127.0.0.1", 0), backlog=200) as server:
+        server.settimeout(60)
+        port = server.getsockname()[1]
+        connect = f"held = [socket.create_connection(('127.0.0.1', {port})) for _ in range(190)]; held[0].recv(1)"
+        write(project, f'python3 -c "import socket; {connect}"', "", egress=[f"localhost:{port}"])
+        few = "import resource as r; r.setrlimit(r.RLIMIT_NOFILE, (128, r.getrlimit(r.RLIMIT_NOFILE)[1]))"
+        (file := project.root / "evals/it.eval.py").write_text(f"{few}\n{file.read_text()}")
+        with project.start("run") as run:
+            with contextlib.ExitStack() as held:
+                for _ in range(190):
+                    held.enter_context(server.accept()[0])
+            said = run.communicate()
+    assert run.returncode == 0, said
 
 
 def test_the_project_and_its_records_are_out_of_sight(project):

@@ -10,6 +10,7 @@ from reeval_kit_isolation.proxy._connection import Connection
 from reeval_kit_isolation.proxy._gate import Gate
 from reeval_kit_isolation.proxy._http import Refusal
 from reeval_kit_isolation.proxy._network import Dial, Network, Resolve
+from reeval_kit_isolation.proxy._open_files import allow_many_open_files
 from reeval_kit_isolation.proxy._settings import HostSettings
 from reeval_kit_isolation.proxy._streams import Stream, stop
 
@@ -93,6 +94,7 @@ async def open_proxy(
 
     `resolve` and `dial` stand in for the host's name lookup and sockets, in tests.
     """
+    allow_many_open_files()
     run = context.attempt.run
     network = Network(await HostSettings.of(run), resolve, dial)
     authority = None
