@@ -24,11 +24,18 @@ def expect(browser):
     return expect
 
 
+@pytest.fixture(scope="module")
+def window(browser):
+    """A tab opens much faster than a window, which closes with its last tab."""
+    context = browser.new_context(viewport={"width": 1280, "height": 800})
+    context.new_page()
+    return context
+
+
 @pytest.fixture
-def page(browser):
+def page(window):
     """A page that fails its test on a script's error, a breach of its policy, or a request to another address."""
-    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
-        page = context.new_page()
+    with window.new_page() as page:
         page.set_default_timeout(PATIENCE_MS)
         page.problems, requested = [], []
         page.on("pageerror", lambda error: page.problems.append(error.stack))

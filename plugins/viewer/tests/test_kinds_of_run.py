@@ -144,6 +144,8 @@ def test_a_run_is_followed_from_its_start_until_it_is_killed(page, expect, proje
             page.goto(url)
         with project.start("run", "--concurrency", "3") as running:
             try:
+                said = running.stderr.readline()
+                assert said.startswith("Run "), said
                 page.get_by_role("link", name="Follow it").click()
                 expect(page.locator("#bar .badge")).to_have_text("Live")
                 expect(page.locator(".progress")).to_have_text("2 to go")

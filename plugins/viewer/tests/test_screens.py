@@ -94,7 +94,7 @@ def test_a_variant_is_read_beside_the_baseline_of_the_same_case(page, expect, ad
     chosen = page.locator("option:checked")
     expect(chosen).to_have_text(["plain grace #2: Failed", "with-skill grace #2: Passed"])
     expect(page.locator(".row.added")).to_have_text(["2+echo Hello", "2+echo Ahoy"])
-    left, right = (diff.bounding_box() for diff in region(page, "Diff").all())
+    left, right = (diff.bounding_box() for diff in page.get_by_role("region", name="Diff of").all())
     assert left["y"] == right["y"] and left["x"] + left["width"] < right["x"]
     page.get_by_label("The attempt on the left").select_option(label="plain grace #3: Failed")
     page.reload()

@@ -7,8 +7,11 @@ from made_up_attempts import SPELLED, store_awkward_run
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
 
-FIELDS = """eval key environment file case skill remark harness plugin error check detail model note question reason
-judge host refusal warning skip kept prompt reasoning tool argument input output path text message type status""".split()  # noqa: SIM905
+FIELDS = (
+    *("eval", "key", "environment", "file", "case", "skill", "remark", "harness", "plugin", "error", "check", "detail"),
+    *("model", "note", "question", "reason", "judge", "host", "refusal", "warning", "skip", "kept", "prompt"),
+    *("reasoning", "tool", "argument", "input", "output", "path", "text", "message", "type", "status"),
+)
 FILE_FIELDS = ("name", "line", "log")
 
 # Unfolds everything, and gives all text that a reader can meet.

@@ -1,7 +1,7 @@
 // One attempt, or two side by side.
 
 import { attemptSections } from "./attempt-sections.js";
-import { fill, h, icon } from "./dom.js";
+import { fill, h, icon, visible } from "./dom.js";
 import { counterparts, OUTCOMES, tryName } from "./model.js";
 import { disc, outcomeBadge } from "./parts.js";
 import { source } from "./source.js";
@@ -115,14 +115,12 @@ export async function pairScreen(run, route) {
   const [left, right] = attempts;
   const details = await Promise.all(attempts.map((attempt) => source.attempt(run.name, attempt.id)));
   const columns = details.map((detail) => Object.values(attemptSections(detail)).flat());
-  const half = (column, side, place) =>
-    h(
-      "div.half",
-      column[place] && [
-        h("div.whose.narrow-only", `${attempts[side].cell.arm} ${tryName(attempts[side])}`),
-        column[place],
-      ],
-    );
+  const half = (column, side, place) => {
+    const whose = `${attempts[side].cell.arm} ${tryName(attempts[side])}`;
+    const part = column[place];
+    if (part?.ariaLabel) part.ariaLabel = visible(`${part.ariaLabel} of ${whose}`);
+    return h("div.half", part && [h("div.whose.narrow-only", whose), part]);
+  };
   const rows = columns[0].map(
     (_, place) => columns.some((column) => column[place]) && columns.map((column, side) => half(column, side, place)),
   );

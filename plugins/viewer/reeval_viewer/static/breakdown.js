@@ -61,13 +61,15 @@ export function breakdown(run, group, { brief, titled }) {
   if (brief && !group.compared && !failing && !group.effort.length && !group.observed.length) return null;
   const card = (title, rows) =>
     rows.length > 0 && h("div.card", table(".measures", [title, ...group.names], rows.map(textRow)));
+  const columns = [[card("Effort", group.effort)].filter(Boolean), [checksCard(run, group, brief)]];
+  const [left, right] = columns.map(([first]) => first?.querySelectorAll("tr, .more").length ?? 0);
+  if (group.observed.length) columns[Number(right < left)].push(card("Observed", group.observed));
   return section(
     titled ? group.title : "Effort and checks",
     titled && "Effort and checks",
     h(
       `div.pair${group.cells.length > 3 ? ".stacked" : ""}`,
-      card("Effort", group.effort),
-      h("div.stack", checksCard(run, group, brief), card("Observed", group.observed)),
+      columns.filter((cards) => cards.length).map((cards) => h("div.stack", cards)),
     ),
   );
 }

@@ -47,8 +47,9 @@ export function isDecided({ lift }) {
 }
 
 /** Tells an attempt from the others of its cell. */
-export function tryName(attempt) {
-  return attempt.caseKey === null ? `#${attempt.number}` : `${attempt.caseKey} #${attempt.number}`;
+export function tryName({ caseKey, number }) {
+  if (caseKey === null) return `#${number}`;
+  return `${/^\d+$/.test(caseKey) ? "case " : ""}${caseKey} #${number}`;
 }
 
 /** The attempts worth reading beside this one: its case in its group's cells, the closest match first. */
