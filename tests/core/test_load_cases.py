@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import random
+from pathlib import Path
 
 import pytest
 
@@ -88,6 +89,7 @@ def test_every_form_gives_the_same_cases(load, name, key):
         ("a.dat", "id,x\n1,a\u2028b\n", {"format": "csv"}, {"1": {"id": "1", "x": "a\u2028b"}}),
         ("a.jsonl", '{"id": 4, "turns": [{"a": null}]}', {}, {"4": {"id": 4, "turns": [{"a": None}]}}),
         ("a.json", '{"a": [{"x": 1}], "b": [{"x": 2}]}', {"under": "b"}, {"0": {"x": 2}}),
+        ("a.json", '[{"id": 12.0}]', {}, {"12": {"id": 12.0}}),
         ("a.yaml", "one: {x: no}\ntwo: {x: 2}\n", {}, {"one": {"x": "no"}, "two": {"x": 2}}),
     ],
 )
@@ -170,8 +172,9 @@ def test_a_cell_may_be_longer_than_the_csv_modules_limit(load):
         (rows, "MAX_CASES", "a.jsonl", "{}\n" * 2001),
         (rows, "MAX_CASES", "a.csv", "x\n" + "1\n" * 2001),
         (tables, "MAX_CELLS", "a.csv", "x,y,z\n" + "1,2\n" * 700),
+        (tables, "MAX_LINES", "a.csv", "x" + "\n" * 2001),
     ],
-    ids=["bytes", "gzip", "lines", "rows", "cells"],
+    ids=["bytes", "gzip", "objects", "rows", "cells", "lines"],
 )
 def test_limits(load, monkeypatch, module, limit, name, content):
     monkeypatch.setattr(module, limit, 2000)
@@ -193,20 +196,15 @@ def test_whatever_the_csv_module_writes_comes_back(load):
 
 
 @pytest.mark.slow
-def test_an_eval_runs_each_row_of_a_file_beside_it(project):
+def test_the_manuals_example_runs_each_row_of_a_file_beside_it(project):
+    example = (Path(__file__).parents[2] / "docs/cases.md").read_text().split("```")[1].removeprefix("text")
     project.write({
         "reeval.yaml": "harness: {kind: fake}\nenvironment: {name: plain, sandbox: {kind: fake}}\n",
-        "evals/prompts.csv": "Prompts;\nID;Prompt\nhello;Say hello\nbye;Say bye\n".encode("utf-16"),
-        "evals/rows.eval.py": """
-            from reeval_core import evaluate, load_cases
-
-            @evaluate("rows", cases=load_cases("prompts.csv", key="id"))
-            def _(c, case):
-                c.check(case["prompt"], True)
-        """,
+        "evals/prompts.csv": "Prompts;;\nID;Prompt;Expected\nhello;Say hello;Done\nbye;Say bye;Bye\n".encode("utf-16"),
+        "evals/rows.eval.py": example,
     })  # fmt: skip
     attempts = project.reeval("run", "--json").json["attempts"]
-    assert {a["case"]: a["checks"][0]["label"] for a in attempts} == {"hello": "Say hello", "bye": "Say bye"}
+    assert {a["case"]: a["outcome"] for a in attempts} == {"hello": "pass", "bye": "fail"}
 
     project.write({"evals/prompts.csv": "id,prompt\na,1\na,2\n"})
     refused = project.reeval("run")

@@ -6,17 +6,22 @@ become ordinary words instead, in both arms, and the rest of the sentence stays 
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from attrs import evolve, frozen
 
-from reeval_core.protocols import Evidence, Gateway, Grade, Judge, JudgeContext, ModelNeed
+from reeval_core.protocols import SHELL_TOOL, Event, Evidence, Gateway, Grade, Judge, JudgeContext, ModelNeed, ToolEvent
+from reeval_core.toolkit import shorten
 
 _PLAIN_NOUN = "usual method"
 _PLAIN_NAME = "standard"
 _QUOTE = r"[`'\"*\u2018\u2019\u201c\u201d]{0,3}"
 _FOLDERS = r"(?<![\w.~$/-])[\w.~$/-]{0,300}?"
 _ANY_SKILL = r"\b(?:the|an?|this|that|no|any|my|your|available|installed|relevant|matching) (skill)s?\b"
+_SKILL_FILES = re.compile(r"/skills\b|\bskills/|SKILL\.md|SKILL_DIR", re.IGNORECASE)
+_LONGEST_COMMAND = 300
+# In Chinese or Japanese, no space sets a name apart from the letters beside it.
+_LOOSELY = re.IGNORECASE | re.ASCII
 _SECTION = re.compile(r"^(?=diff --git )", re.MULTILINE)
 
 
@@ -41,16 +46,30 @@ def blinded(judge: Judge, names: Sequence[str]) -> BlindJudge:
 
 
 def blind(evidence: Evidence, names: Sequence[str]) -> Evidence:
-    """Words that the prompt or the question uses are the same in both arms, and so are left alone."""
+    """Words that the prompt or the question uses are the same in both arms, and so are left alone.
+
+    `evidence.on` holds the agent's commands. They join the diff, as `on` would take the place of the rest.
+    """
     task = "\n".join((*evidence.prompts, evidence.question))
     text, diff = evidence.text, evidence.diff
     for name in names:
         diff = "".join(part for part in _SECTION.split(diff) if not _is_the_skills_own(part, name))
+    if evidence.on:
+        diff += f"\nApart from this diff, the agent ran these shell commands:\n{evidence.on}"
+    for name in names:
         text, diff = _without(name, text, task, prose=True), _without(name, diff, task, prose=False)
     if not re.search(r"\bskills?\b", task, re.IGNORECASE):
-        text = re.sub(r"\bSKILL\.md\b", "notes.md", text)
+        text = re.sub(r"\bSKILL\.md\b", "notes.md", text, flags=re.ASCII)
         text = re.sub(_ANY_SKILL, lambda found: found[0].replace(found[1], "method"), text, flags=re.IGNORECASE)
-    return evolve(evidence, text=text, diff=diff)
+    return evolve(evidence, text=text, diff=diff, on=None)
+
+
+def commands_of(events: Iterable[Event]) -> str:
+    """The agent's shell commands, without those that look for a skill or touch its files."""
+    calls = (event for event in events if isinstance(event, ToolEvent) and event.tool == SHELL_TOOL)
+    given = (call.input.get("command", "") if isinstance(call.input, Mapping) else call.input for call in calls)
+    commands = (" ".join(map(str, command)) if isinstance(command, list) else str(command) for command in given)
+    return "".join(f"$ {shorten(text, _LONGEST_COMMAND)}\n" for text in commands if not _SKILL_FILES.search(text))
 
 
 def tells_of_skill(text: str, name: str) -> bool:
@@ -86,5 +105,5 @@ def _without(name: str, text: str, task: str, *, prose: bool) -> str:
         alone = rf"(?<![\w.-]){escaped}(?![\w-]|\.\w)" if name.isalnum() else rf"(?<!\w){escaped}(?!\w)"
         changes.append((alone, _PLAIN_NAME))
     for pattern, plain in changes:
-        text = re.sub(pattern, plain, text, flags=re.IGNORECASE)
+        text = re.sub(pattern, plain, text, flags=_LOOSELY)
     return text

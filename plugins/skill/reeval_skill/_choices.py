@@ -1,6 +1,5 @@
 """Chooses the sandbox and the judge where neither a flag nor a config does."""
 
-import functools
 import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from reeval_core import UsageError
 from reeval_core.hooks import Finding
 from reeval_core.protocols import Harness, Judge, Sandbox
-from reeval_core.registry import HARNESSES, HOOKS, JUDGES, SANDBOXES, Registry
+from reeval_core.registry import HARNESSES, JUDGES, SANDBOXES, Registry
 
 JUDGE_EXAMPLE = "--judge llm:anthropic/claude-haiku-4-5"
 
@@ -79,19 +78,20 @@ def _fault(kind: str, sandbox: Sandbox, harnesses: Sequence[Harness]) -> str | N
     try:
         for harness in harnesses:
             sandbox.review(harness.layout, needs_agent=runs_an_agent([harness]))
-        owners = {entry.dist.name for entry in SANDBOXES.entries() if entry.name == kind and entry.dist}
-        findings = [f for e in HOOKS.entries() if e.dist and e.dist.name in owners for f in _examine(e.name)]
+        findings = [finding for finding in _examine(kind, sandbox) if finding.subject == kind]
     except UsageError as error:
         return error.message
-    return next((f"{f.message}. {f.fix or ''}" for f in findings if f.subject == kind and f.status != "ok"), None)
+    except Exception as error:  # Nobody chose this plugin, so it may not stop the search.
+        return f"its check failed: {error!r}"
+    return next((f"{found.message}. {found.fix or ''}" for found in findings if found.status != "ok"), None)
 
 
-@functools.cache
-def _examine(hooks: str) -> list[Finding]:
-    """What one plugin would tell `reeval doctor`."""
-    if (doctor := getattr(HOOKS.load(hooks), "reeval_doctor", None)) is None:
-        return []
-    return list((doctor(()) if inspect.signature(doctor).parameters else doctor()) or ())
+def _examine(kind: str, sandbox: Sandbox) -> Iterator[Finding]:
+    """What a sandbox's own plugin would tell `reeval doctor`."""
+    owner = next(entry.dist for entry in SANDBOXES.entries() if entry.name == kind)
+    for hooks in owner.entry_points.select(group="reeval.hooks") if owner else ():
+        if doctor := getattr(hooks.load(), "reeval_doctor", None):
+            yield from (doctor([sandbox]) if inspect.signature(doctor).parameters else doctor()) or ()
 
 
 def named_judge(flag: str) -> Judge:

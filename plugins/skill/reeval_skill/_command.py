@@ -25,6 +25,13 @@ class _SkillCommand(click.Command):
         return declare(Request(**{name: given[name] for name in fields_dict(Request)}), root, config)
 
 
+def _duration(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    if text is not None:
+        text += "s" if text.isdecimal() else ""
+        seconds(text, "--timeout")
+    return text
+
+
 @click.command(COMMAND, cls=_SkillCommand)
 @click.argument("path")
 @options.harness_option
@@ -36,8 +43,13 @@ class _SkillCommand(click.Command):
 @options.case_option
 @click.option("--runs", type=click.IntRange(min=1), metavar="N", help="Attempts for each prompt and arm.")
 @click.option("--until-decided", is_flag=True, help="Treat the runs as a cap, and stop once there is a verdict.")
-@click.option("--min-lift", type=float, metavar="FRACTION", help="Exit 1 unless the lift is shown to be at least this.")
-@click.option("--timeout", metavar="DURATION", help="The time limit of one attempt, such as 5m.")
+@click.option(
+    "--min-lift",
+    type=click.FloatRange(-1, 1),
+    metavar="FRACTION",
+    help="Exit 1 unless the lift is shown to be at least this.",
+)
+@click.option("--timeout", callback=_duration, metavar="DURATION", help="The time limit of one attempt, such as 5m.")
 @options.concurrency_option
 @click.option("--seed", type=int, metavar="N", help="Fixes the order of the prompts.")
 @click.option("--dry-run", is_flag=True, help="Print the plan and what it would take, and run nothing.")
@@ -76,8 +88,6 @@ def command(
             f"the skill {name!r} has no evals. Put some in {folder / EVALS_FILE}, starting from this template, "
             f"which `reeval skill {shlex.quote(request.path)} --init` writes there:\n\n{template(name).rstrip()}"
         )
-    if request.timeout is not None:
-        seconds(request.timeout, "--timeout")
     selection = Selection(
         profile=request.profile, harnesses=request.harnesses, cases=cases, runs=runs, until_decided=until_decided
     )

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from attrs import frozen
+from attrs import field, frozen
 
 from reeval_core import UsageError, load_cases
 from reeval_core.toolkit import got, read_text
@@ -17,17 +17,23 @@ _PROMPT = ("prompt", "question", "query")
 _STATEMENTS = ("expectations", "assertions", "expected_behavior")
 _OUTCOME = ("expected_output", "ground_truth")
 _STATEMENT_TEXT = ("text", "description", "statement", "assertion", "expectation")
+_LABELS = ("id", "name", "eval_name", "title", "description")
+_KNOWN = {name.replace("_", "") for name in (*_PROMPT, *_STATEMENTS, *_OUTCOME, *_LABELS, "files")}
 _BLANK_PROMPT = "Replace this with a request that a user would make, without naming the skill."
 _NOTHING = re.compile(r'\s*(?:\[\s*\]|\{\s*\})?\s*|\s*\{[^\[\]]*"(?:evals|cases)"\s*:\s*\[\s*\][^\[\]]*\}\s*')
 
 
 @frozen
 class Prompt:
-    """One eval of the file. `text` is what the agent is sent, and the judge weighs each of `expectations`."""
+    """One eval of the file. `text` is what the agent is sent, and the judge weighs each of `expectations`.
+
+    `unread` names its other fields, such as another tool's own checks.
+    """
 
     text: str
     expectations: tuple[str, ...]
     files: tuple[InputFile, ...]
+    unread: tuple[str, ...] = field(eq=False)
 
 
 def template(name: str) -> str:
@@ -72,7 +78,8 @@ def _prompt(row: Mapping[str, object], folder: Path) -> Prompt:
     files, unnamed = read_inputs(folder, _listed(row.get("files")), text)
     if unnamed:
         text += f"\n\nInput files: {', '.join(unnamed)}"
-    return Prompt(text, tuple(dict.fromkeys(expectations)), files)
+    unread = tuple(name for name, value in row.items() if value and re.sub(r"[\s_-]", "", name.lower()) not in _KNOWN)
+    return Prompt(text, tuple(dict.fromkeys(expectations)), files, unread)
 
 
 def _listed(value: object) -> Sequence[object]:

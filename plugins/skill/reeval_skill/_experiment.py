@@ -11,7 +11,7 @@ from reeval_core import Config, Environment, EvalContext, UsageError, compare, e
 from reeval_core.protocols import Harness, Judge, Sandbox
 from reeval_core.toolkit import did_you_mean
 from reeval_skill import _choices
-from reeval_skill._blinding import blinded, tells_of_skill
+from reeval_skill._blinding import blinded, commands_of, tells_of_skill
 from reeval_skill._evals_file import EVALS_FILE, Prompt, read_prompts
 from reeval_skill._versions import Version, local_version, other_version, skill_folder
 
@@ -55,9 +55,11 @@ class Experiment:
     runs_are_set: bool = field(eq=False)
 
     def __call__(self, c: EvalContext, prompt: Prompt) -> None:
-        c.send(prompt.text)
-        met = [c.check(" ".join(text.split()), c.judge(_QUESTION.format(text))) for text in prompt.expectations]
-        c.note("% of expectations met", round(100 * sum(met) / len(met)))
+        commands, met = commands_of(c.send(prompt.text).events), 0
+        for expectation in prompt.expectations:
+            label, verdict = " ".join(expectation.split()), c.judge(_QUESTION.format(expectation), on=commands)
+            met += c.check(label, verdict)
+        c.note("% of expectations met", round(100 * met / len(prompt.expectations)))
 
     @property
     def file(self) -> Path:
@@ -158,6 +160,8 @@ def _judge(
 
 
 def _doubts(prompts: Mapping[str, Prompt], name: str, *, alone: bool) -> Iterator[str]:
+    if unread := dict.fromkeys(key for prompt in prompts.values() for key in prompt.unread):
+        yield f"These fields of evals.json have no effect here: {', '.join(unread)}."
     if keys := [key for key, p in prompts.items() if any(tells_of_skill(text, name) for text in p.expectations)]:
         yield (
             f"An expectation speaks of the skill itself (eval {', '.join(keys)}), which the judge is kept from seeing. "

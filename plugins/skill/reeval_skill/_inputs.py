@@ -16,7 +16,7 @@ from reeval_core.toolkit import got, read_bytes
 MAX_FILES = 1000
 MAX_BYTES = 256 * 1024 * 1024
 
-_HOLDER = re.compile(r"(?:evals(?:/|$))?(?:(?:files|fixtures|inputs)(?:/|$))?")
+_HOLDER = re.compile(r"(?:(?:.*/)?evals(?:/|$))?(?:(?:files|fixtures|inputs)(?:/|$))?")
 _NOT_INPUTS = (".git", ".reeval", "__pycache__")
 
 
@@ -57,9 +57,10 @@ def read_inputs(folder: Path, entries: Sequence[object], prompt: str) -> tuple[t
 def _find(folder: Path, written: str) -> Path:
     if written.startswith(("/", "~")) or written.split("/")[0] == "..":
         raise UsageError(f"lists {written}, which is outside the skill's folder. Copy it to evals/files.")
-    for base in (folder, folder / "evals"):
-        if os.path.exists(base / written):
-            return base / written
+    # People also start a path at evals/, or at the top of their repository.
+    for path in (folder / written, folder / "evals" / written, folder / "evals" / written.rpartition("/evals/")[2]):
+        if os.path.exists(path):
+            return path
     raise UsageError(f"lists {written}, which does not exist. A path starts at the skill's folder.")
 
 

@@ -45,7 +45,7 @@ def plan_skill(
         if (rest := error.message.removeprefix(declared.label)) == error.message:
             raise
         hint = f" To choose another judge: {JUDGE_EXAMPLE}" if "the judge" in rest else ""
-        raise UsageError(f"the skill's run{rest}{hint}") from None
+        raise UsageError(f"this comparison{rest}{hint}") from None
     _check_arms(plan, experiment)
     _check_answers_stay_out(plan, experiment)
     notes = (*experiment.notes, _size(plan, experiment), *plan.manifest.notes)

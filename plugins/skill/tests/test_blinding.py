@@ -2,8 +2,8 @@
 
 import pytest
 
-from reeval_core.protocols import Evidence
-from reeval_skill._blinding import blind, tells_of_skill
+from reeval_core.protocols import SHELL_TOOL, Evidence, ToolEvent
+from reeval_skill._blinding import blind, commands_of, tells_of_skill
 
 
 def seen(text, name="house-style", prompt="Write a greeting."):
@@ -23,6 +23,7 @@ def created(path, *lines):
         ("I read ~/.claude/skills/house-style/SKILL.md first.", "I read notes.md first."),
         ("I ran /home/agent/.agents/skills/house-style/scripts/a.py", "I ran ./scripts/a.py"),
         ("As house-style asks, per SKILL.md.", "As standard asks, per notes.md."),
+        ("我按照house-style写了SKILL.md的要求", "我按照standard写了notes.md的要求"),
         ("The skill wants Ahoy.", "The method wants Ahoy."),
         ("No skills applied.", "No methods applied."),
         ("Wrote greet.js in a homely style.", "Wrote greet.js in a homely style."),
@@ -46,6 +47,15 @@ def test_the_diff_loses_the_skills_own_files_and_keeps_the_work():
     )
     wanted = created("greet.js", "// From the usual method", "say('Ahoy')")
     assert blind(Evidence("?", diff=diff), ["older-name", "house-style"]).diff == wanted
+
+
+def test_commands_are_shown_unless_they_touch_a_skill():
+    commands = ["ls ~/.codex/skills", "cat a/SKILL.md", ["npm", "test"], "echo house-style > note"]
+    events = [ToolEvent("1", SHELL_TOOL, {"command": command}, "") for command in commands]
+    events.append(ToolEvent("2", "skill", {"command": "house-style"}, ""))
+    shown = blind(Evidence("?", on=commands_of(events)), ["house-style"])
+    assert shown.on is None
+    assert shown.diff.endswith("commands:\n$ npm test\n$ echo standard > note\n")
 
 
 def test_an_expectation_about_the_skill_is_noticed():

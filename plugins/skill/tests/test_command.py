@@ -178,7 +178,7 @@ def model(shown):
         return [[{"write": {"greeting.txt": "Hello\\n"}}, {"reply": "Wrote it."}]]
     return [[
         {"exec": "cat ~/.pi/agent/skills/house-style/SKILL.md"},
-        {"write": {"greeting.txt": "Ahoy\\n"}},
+        {"exec": "echo Ahoy > greeting.txt"},
         {"reply": "Wrote it with the house-style skill."},
     ]]
 
@@ -191,14 +191,15 @@ def test_a_skill_goes_from_a_real_agent_to_the_viewer(project, skill):
     project.write({"reeval.config.py": REAL % node_folder()})
     done = project.reeval("skill", "house-style", "--harness", "pi:anthropic/claude-sonnet-4-5", "--runs", "2")
     assert done.exit_code == 0, done.stdout + done.stderr
-    assert "with-skill helped: +100 points against without-skill" in done.stdout
+    assert ": +100 points against without-skill" in done.stdout
     (opened,) = (line.split() for line in done.stdout.splitlines() if "skill house-style opened" in line)
     assert opened[-1] == "4/4"
     judged = [log.read_text() for log in project.root.glob(".reeval/runs/*/*/*/logs/judge.log")]
     assert len(judged) == 8
     assert "skill" not in "".join(judged)
+    assert sum("$ echo Ahoy > greeting.txt" in log for log in judged) == 4
 
     assert project.reeval("view", "--html", "report.html").exit_code == 0
     page = (project.root / "report.html").read_text()
-    assert "with-skill helped: +100 points against without-skill" in page
+    assert ": +100 points against without-skill" in page
     assert "skill house-style opened" in page

@@ -1,6 +1,7 @@
 """evals.json in each of its forms, and the files that it hands to the agent."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -32,6 +33,18 @@ def read(skill):
 def test_every_form_gives_the_same_prompt(read, document, encoding):
     ((key, prompt),) = read(document, encoding).items()
     assert (key, prompt.text, prompt.expectations, prompt.files) == ("0", "Go.", ("Café.",), ())
+    assert prompt.unread == ()
+
+
+def test_the_manuals_example_is_read(read):
+    example = (Path(__file__).parents[3] / "docs/skills.md").read_text().partition("```json")[2].partition("```")[0]
+    prompt = read(json.loads(example))["1"]
+    assert ([file.target for file in prompt.files], len(prompt.expectations)) == (["names.txt"], 2)
+
+
+def test_another_tools_checks_are_not_dropped_in_silence(read):
+    prompts = read([{"name": "x", "prompt": "Go.", "expected_output": "Prose.", "must_have": ["^a"]}])
+    assert prompts["0"].unread == ("must_have",)
 
 
 @pytest.mark.parametrize(
@@ -43,6 +56,7 @@ def test_every_form_gives_the_same_prompt(read, document, encoding):
         ("evals/files/names.txt", "Read /tmp/names.txt", "names.txt", "\n\nInput files: names.txt"),
         (".\\evals\\files\\names.txt", "Read it.", "names.txt", "\n\nInput files: names.txt"),
         ("files/names.txt", "Read names.txt", "names.txt", ""),
+        ("skills/x/evals/files/names.txt", "Read it.", "names.txt", "\n\nInput files: names.txt"),
         ("evals/files/", "Read the files.", "names.txt", ""),
     ],
 )

@@ -94,6 +94,8 @@ def _value(row: Row, key: str) -> object:
 def _as_key(value: object, name: str) -> str:
     if value is None or not str(value).strip():
         raise UsageError(f"this case's {name} is empty. Give it one, or remove the case.")
+    if isinstance(value, float) and value.is_integer():  # pandas writes 12 as 12.0.
+        value = int(value)
     if isinstance(value, bool) or not isinstance(value, str | int):
         # 1.10 has become 1.1 by now, and so may no longer be the key that was written.
         raise UsageError(f"a case's {name} is text or a whole number. Put it in quotes {got(value)}")

@@ -14,9 +14,11 @@ from reeval_core.toolkit import plural
 
 MAX_COLUMNS = 1000
 MAX_CELLS = 20_000_000
+MAX_LINES = 10_000_000
 
 _DELIMITERS = ",;\t|"
 _SAMPLE = 50
+_SAMPLE_LINES = 100_000
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _WHOLLY_QUOTED = re.compile(r'(?:^|\t)"(?:[^"]|"")*+"(?=\t|$)', re.MULTILINE)
@@ -66,6 +68,8 @@ class _Reading:
 
 def read_table(text: str, key: str | None, delimiter: str | None, header_line: int | None, usual: str) -> Rows:
     """`usual` is the delimiter that the file's name suggests."""
+    if text.count("\n") > MAX_LINES:
+        raise UsageError(f"this table is over the limit of {MAX_LINES:,} lines. Split it.")
     if hint := _EXCEL_HINT.match(text):
         delimiter, text = delimiter or hint[1], text[hint.end() - 1 :]
     limit = csv.field_size_limit(max(len(text), csv.field_size_limit()))
@@ -75,15 +79,15 @@ def read_table(text: str, key: str | None, delimiter: str | None, header_line: i
             return Rows([], int)
         if not reading.named and not header_line:
             _check_title(reading)
-        return _rows(reading.header, _records(text, reading.dialect, reading.header.line + 1, reading.header.line))
+        return _rows(reading.header, islice(_records(text, reading.dialect, reading.header.line), 1, None))
     finally:
         csv.field_size_limit(limit)
 
 
-def _records(text: str, dialect: _Dialect, first: int = 1, start: int = 1) -> Iterator[_Record]:
-    """The records from line `first` on. Lines before `start` aren't even parsed."""
+def _records(text: str, dialect: _Dialect, start: int = 1, end: int | None = None) -> Iterator[_Record]:
+    """The records from line `start` to line `end`."""
     reader = csv.reader(
-        (found[0] for found in islice(_LINE.finditer(text), start - 1, None)),
+        (found[0] for found in islice(_LINE.finditer(text), start - 1, end)),
         delimiter=dialect.delimiter,
         quoting=csv.QUOTE_MINIMAL if dialect.quotes else csv.QUOTE_NONE,
         skipinitialspace=dialect.spaced,
@@ -93,7 +97,7 @@ def _records(text: str, dialect: _Dialect, first: int = 1, start: int = 1) -> It
     try:
         for cells in reader:
             empty = not "".join(cells).strip()
-            if not empty and line >= first:
+            if not empty:
                 yield _Record(line, cells, gap)
             line, gap = start + reader.line_num, empty
     except csv.Error:
@@ -145,7 +149,7 @@ def _read_top(text: str, key: str | None, delimiter: str, header_line: int | Non
 def _sample(text: str, dialect: _Dialect, start: int | None) -> list[_Record]:
     records: list[_Record] = []
     with contextlib.suppress(UsageError):  # Under the wrong delimiter, good quotes look bad.
-        records.extend(islice(_records(text, dialect, start=start or 1), _SAMPLE))
+        records.extend(islice(_records(text, dialect, start or 1, (start or 0) + _SAMPLE_LINES), _SAMPLE))
     return records
 
 
