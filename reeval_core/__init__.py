@@ -1,7 +1,8 @@
 """Evaluate coding agents. These are the names that configs and evals use."""
 
-import importlib
 from typing import TYPE_CHECKING
+
+from reeval_core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from reeval_core.authoring.case_files import load_cases
@@ -37,27 +38,19 @@ __all__ = [
     "secret",
 ]
 
-# Each name is imported on first use, because `reeval --help` imports this package too.
-_HOMES = {
-    "authoring.case_files": ("load_cases",),
-    "authoring.config": ("Budget", "Config", "compare"),
-    "authoring.environment": ("Environment",),
-    "authoring.evals": ("evaluate", "group"),
-    "authoring.sources": ("Mcp", "Skill", "directory", "git", "secret"),
-    "errors": ("InfraError", "TimeLimitError", "UsageError"),
-    "protocols.gateway": ("direct",),
-    "running.context": ("EvalContext",),
-    "running.turn": ("Turn",),
-    "toolkit.paths": ("here",),
-}
-
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        for module, names in _HOMES.items():
-            if name in names:
-                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-    def __dir__() -> list[str]:
-        return __all__
+    __getattr__ = lazy_names(
+        __name__,
+        {
+            **dict.fromkeys(("Budget", "Config", "compare"), "authoring.config"),
+            **dict.fromkeys(("evaluate", "group"), "authoring.evals"),
+            **dict.fromkeys(("Mcp", "Skill", "directory", "git", "secret"), "authoring.sources"),
+            **dict.fromkeys(("InfraError", "TimeLimitError", "UsageError"), "errors"),
+            "Environment": "authoring.environment",
+            "EvalContext": "running.context",
+            "Turn": "running.turn",
+            "direct": "protocols.gateway",
+            "here": "toolkit.paths",
+            "load_cases": "authoring.case_files",
+        },
+    )

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import importlib_metadata
-from importlib_metadata import Distribution, EntryPoint, EntryPoints
+from importlib_metadata import EntryPoint, EntryPoints
 
 from reeval_core.errors import UsageError
 
@@ -26,8 +26,7 @@ def _installed() -> list[EntryPoint]:
     return [entry for entries in found.values() for entry in entries if entry.group.startswith("reeval.")]
 
 
-@functools.cache
-def about(distribution: Distribution | None, field: str) -> str:
+def about(distribution: Any, field: str) -> str:
     """A one-line field of a distribution's metadata, read without the cost of the email parser."""
     text = distribution and (distribution.read_text("METADATA") or distribution.read_text("PKG-INFO"))
     found = re.search(rf"^{field}: *(.*)", (text or "").partition("\n\n")[0], re.MULTILINE)
@@ -36,7 +35,8 @@ def about(distribution: Distribution | None, field: str) -> str:
 
 def versions() -> dict[str, str]:
     """The version of the core and of each distribution that has a plugin."""
-    return dict(sorted((about(entry.dist, "Name"), about(entry.dist, "Version")) for entry in _installed()))
+    distributions = {id(entry.dist): entry.dist for entry in _installed()}.values()
+    return dict(sorted((about(found, "Name"), about(found, "Version")) for found in distributions))
 
 
 def distribution_of(entry: EntryPoint) -> str:

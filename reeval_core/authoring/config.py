@@ -18,6 +18,8 @@ class Comparison:
     arms: tuple[Environment | Harness, ...]
     min_lift: float | None = None
 
+    _made_by = "compare(baseline, variant)"
+
 
 @checked
 def compare(
@@ -76,6 +78,8 @@ class Options:
         for name in ("timeout", "setup_timeout"):
             if (duration := getattr(self, name)) is not None:
                 seconds(duration, name)
+        if isinstance(self.skip, str) and self.skip.strip().lower() in ("no", "off", "false", "0"):
+            raise UsageError(f"skip takes true, false or a reason, and {self.skip!r} would skip. Write false.")
         if self.egress is not None:
             read_policy(self.egress)
         if isinstance(self.harness, Sequence) and not self.harness:

@@ -1,16 +1,18 @@
 """`evaluate` and `group`, and the evals that they declare."""
 
+import copy
 import inspect
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from attrs import Factory, define, frozen
 
 from reeval_core.authoring.config import Options
+from reeval_core.authoring.environment import Environment
 from reeval_core.errors import UsageError
 from reeval_core.protocols import Harness
 from reeval_core.toolkit import checked, got
@@ -37,8 +39,13 @@ class Eval:
         return f'evaluate("{self.name}")'
 
     def arguments(self, case: str | None) -> tuple[object, ...]:
-        """What the body takes after `c`."""
-        return () if case is None else (self.cases[case],)
+        """What one attempt's body takes after `c`. It is a copy, so no attempt can change another's."""
+        if case is None:
+            return ()
+        try:
+            return (copy.deepcopy(self.cases[case]),)
+        except Exception:  # It holds a lock, a connection or the like.
+            return (self.cases[case],)
 
 
 @define
@@ -46,6 +53,7 @@ class _Collection:
     file: Path
     evals: list[Eval] = Factory(list)
     groups: list["group"] = Factory(list)
+    unused: dict[int, "evaluate"] = Factory(dict)
 
 
 _collection: ContextVar[_Collection | None] = ContextVar("collection", default=None)
@@ -57,6 +65,10 @@ def collecting(file: Path) -> Iterator[list[Eval]]:
     token = _collection.set(collection := _Collection(file))
     try:
         yield collection.evals
+        for unused in collection.unused.values():
+            raise UsageError(
+                f'evaluate("{unused.name}") is on no function. Write it as a decorator, with @.', file=file
+            )
     finally:
         _collection.reset(token)
 
@@ -80,6 +92,9 @@ class group(_Named):
         if collection := _collection.get():
             collection.groups.append(self)
 
+    def __call__(self, function: object) -> NoReturn:
+        raise UsageError(f'group() is no decorator. Put the evals in a block: with group("{self.name}"):')
+
     def __exit__(self, *_: object) -> None:
         if collection := _collection.get():
             collection.groups.pop()
@@ -91,6 +106,7 @@ class _EvalOptions(_Named):
     prepare: Callable[..., object] | None = None
     oracle: StandIn | None = None
     canaries: Sequence[StandIn] | Callable[[Any], Sequence[Harness]] = ()
+    adapt: Callable[[Environment], Environment] | None = None
 
 
 @checked
@@ -98,8 +114,14 @@ class _EvalOptions(_Named):
 class evaluate(_EvalOptions):
     """A decorator that declares an eval. Its body takes `c`, or with `cases`, `c` and one case."""
 
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        if collection := _collection.get():
+            collection.unused[id(self)] = self
+
     def __call__(self, body: Body) -> Body:
         collection = _collection.get() or _Collection(Path())
+        collection.unused.pop(id(self), None)
         name = unicodedata.normalize("NFC", " › ".join([*(group.name for group in collection.groups), self.name]))
         try:
             cases = _keyed(self.cases)

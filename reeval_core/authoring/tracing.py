@@ -4,11 +4,13 @@ The loader rewrites `assert a == f(b)` into calls to these functions, as
 `assert end(begin(site), keep(site, 0, a) == keep(site, 1, f(b))), failure(last())`.
 """
 
+import inspect
 import threading
 from typing import TypeVar
 
 from attrs import frozen
 
+from reeval_core.errors import UsageError
 from reeval_core.protocols import ExecResult, Judgement
 
 T = TypeVar("T")
@@ -59,6 +61,14 @@ def end(site: int, result: T) -> T:
     kept = sorted(_state.kept.pop(site, {}).items())
     _state.last = Trace(_sites[site], tuple((_sites[site].parts[part], value) for part, value in kept), result)
     return result
+
+
+def asserted(value: T) -> T:
+    """Refuse the two slips that would make an assert pass whatever happened."""
+    if inspect.ismethod(value) or inspect.isgenerator(value):
+        fix = "Call it" if callable(value) else "Wrap it in all() or any()"
+        raise UsageError(f"this asserts a {type(value).__name__}, which is always true. {fix}.")
+    return value
 
 
 def take(result: object) -> Trace | None:

@@ -1,12 +1,14 @@
 """The `reeval` command. Each subcommand is imported only when chosen, so `--help` stays fast."""
 
 import atexit
+import contextlib
 import gc
 import importlib
 import io
+import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
@@ -58,34 +60,62 @@ def _reeval() -> None:
     """Evaluate coding agents, and learn whether a skill, rules, docs or an MCP server helped."""
 
 
-def main() -> None:
-    """Run the command line, and turn a user's mistake into one message and exit status 2."""
-    # Start-up makes many objects and no garbage, and at exit nothing is worth collecting.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+def main() -> NoReturn:
+    """Run the command line, and exit with its status."""
+    if sys.flags.optimize:
+        _start_again_with_asserts()
+    gc.set_threshold(50_000)  # Start-up makes many objects and no garbage.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    status = _status()
+    # An ordinary exit would wait for the thread pools of a body that was abandoned at its time limit.
+    atexit._run_exitfuncs()
+    with contextlib.suppress(OSError, ValueError):
+        sys.stderr.flush()
+    os._exit(status)
+
+
+def _status() -> int:
+    """Run the command, and turn a user's mistake into one message."""
+    sys.stdout, sys.stderr = (stream or io.StringIO() for stream in (sys.stdout, sys.stderr))
     try:
-        sys.exit(_reeval.main(prog_name="reeval", standalone_mode=False))
+        try:
+            return int(_reeval.main(prog_name="reeval", standalone_mode=False) or 0)
+        finally:
+            sys.stdout.flush()
+    except SystemExit as request:
+        return request.code if isinstance(request.code, int) else _say(str(request.code), 2) if request.code else 0
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message(), err=True)
-        sys.exit(2)
+        return 2
     except click.ClickException as error:
         context = getattr(error, "ctx", None)
-        _stop(f"{error.format_message()} See `{context.command_path if context else 'reeval'} --help`.", 2)
+        return _say(f"{error.format_message()} See `{context.command_path if context else 'reeval'} --help`.", 2)
     except click.Abort:
-        sys.exit(130)
+        return 130
     except UsageError as error:
         if error.file is not None and Path(error.file).is_relative_to(Path.cwd()):
             error.file = Path(error.file).relative_to(Path.cwd())
-        _stop(str(error), 2)
-    except InfraError as error:
-        _stop(str(error), 3)
+        return _say(str(error), 2)
+    except BrokenPipeError:
+        return 141
+    except (InfraError, OSError) as error:
+        return _say(str(error), 3)
 
 
-def _stop(message: str, status: int) -> None:
+def _start_again_with_asserts() -> NoReturn:
+    """`python -O` would drop the asserts of whatever an eval imports, and so pass bad work."""
+    variables = {name: value for name, value in os.environ.items() if name != "PYTHONOPTIMIZE"}
+    command = [sys.executable, "-P", "-m", "reeval_core", *sys.argv[1:]]
+    if sys.platform == "win32":  # There, exec doesn't keep the process.
+        sys.exit(os.spawnve(os.P_WAIT, sys.executable, [f'"{word}"' for word in command], variables))
+    os.execve(sys.executable, command, variables)
+
+
+def _say(message: str, status: int) -> int:
     from reeval_core.toolkit import printable
 
-    click.echo(f"reeval: {printable(message)}", err=True)
-    sys.exit(status)
+    with contextlib.suppress(OSError):
+        click.echo(f"reeval: {printable(message)}", err=True)
+    return status

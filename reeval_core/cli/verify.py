@@ -67,7 +67,13 @@ def _report(verification: Verification) -> Iterator[str]:
     for proof in verification.proofs:
         by_eval.setdefault(proof.attempt.eval, []).append(proof)
     unsound = [name for name, proofs in by_eval.items() if any(proof.problem for proof in proofs)]
+    skipped = half_proved = 0
     for name, proofs in by_eval.items():
+        if all(proof.attempt.outcome == "skipped" for proof in proofs):
+            skipped += 1
+            yield f"{'skip':6}  {name}: {proofs[0].attempt.skip_reason}"
+            continue
+        half_proved += not any(proof.role == "oracle" for proof in proofs)
         yield f"{'FAILED' if name in unsound else 'ok':6}  {name}"
         for role, title, wanted in _WANTED:
             if outcomes := [proof.attempt.outcome for proof in proofs if proof.role == role]:
@@ -76,8 +82,13 @@ def _report(verification: Verification) -> Iterator[str]:
     yield from (f"note: {note}" for note in verification.notes)
     if unsound:
         yield f"\nNot verified: {', '.join(unsound)}"
+    elif verification.exit_code:
+        yield "\nNothing was proved, or the run was cut short."
     else:
-        yield f"\nVerified {plural(len(by_eval), 'eval')}." if not verification.exit_code else "\nNothing was proved."
+        rest = [
+            f"; {count} {what}" for count, what in ((half_proved, "only shown to fail"), (skipped, "skipped")) if count
+        ]
+        yield f"\nVerified {plural(len(by_eval) - half_proved - skipped, 'eval')}{''.join(rest)}."
 
 
 def _problems(proofs: Sequence[Proof], record: str) -> Iterator[str]:

@@ -90,10 +90,12 @@ def _mapping(data: Any) -> Mapping[str, Any]:
 
 
 def _split_kind(data: Any, kinds: list[str]) -> tuple[str, dict[str, Any]]:
-    options = dict(_mapping(data))
+    options = dict(_mapping(data)) if isinstance(data, Mapping) else {}
     kind = options.pop("kind", None)
     if not isinstance(kind, str):
-        raise UsageError(f"this needs a `kind`, one of: {', '.join(kinds)} {got(data)}")
+        raise UsageError(
+            f"this needs a `kind`, as in {{kind: ...}}. The kind is one of: {', '.join(kinds)} {got(data)}"
+        )
     return kind, options
 
 
@@ -203,7 +205,9 @@ def _environment(data: Any) -> Any:
 
 
 def _arm(data: Any) -> Any:
-    if isinstance(data, str) or "kind" in _mapping(data):
+    if isinstance(data, str):
+        raise UsageError(f"an arm is an environment, as in {{name: {data}}}, or a harness, as in {{kind: {data}}}.")
+    if "kind" in _mapping(data):
         return build_plugin(registry.HARNESSES, data)
     return _call(Environment, data, _ENVIRONMENT)
 

@@ -6,10 +6,12 @@ and `sys.path` stays as it was.
 
 import ast
 import builtins
+import functools
 import hashlib
 import importlib.machinery
 import itertools
 import linecache
+import os
 import re
 import sys
 import traceback
@@ -23,8 +25,10 @@ from reeval_core.authoring import tracing
 from reeval_core.errors import UsageError
 from reeval_core.loading.rewrite import RUNTIME, Rewriter
 from reeval_core.registry import how_to_install
-from reeval_core.toolkit import decode_text, did_you_mean, read_bytes
+from reeval_core.toolkit import decode_text, did_you_mean, read_bytes, read_regular
 from reeval_core.toolkit.text import TEXT_LIMIT
+
+PROJECT_PREFIX = "_reeval_project_"
 
 _projects = itertools.count()
 
@@ -34,7 +38,7 @@ class ProjectModules:
 
     def __init__(self, root: Path):
         self._root = root
-        self._prefix = f"_reeval_project_{next(_projects)}_"
+        self._prefix = f"{PROJECT_PREFIX}{next(_projects)}_"
         self._packages: dict[Path, str] = {}
         self.trees: dict[Path, ast.Module] = {}
         self._digests: dict[Path, str] = {}
@@ -57,7 +61,20 @@ class ProjectModules:
             if (next_file := pending.pop()) not in seen:
                 seen.add(next_file)
                 pending += self._imports.get(next_file, ())
-        return "".join(sorted(self._digests.get(path, "") for path in seen))
+        own = "".join(sorted(self._digests.get(path, "") for path in seen))
+        return own and own + self._found_on_the_path
+
+    @functools.cached_property
+    def _found_on_the_path(self) -> str:
+        """A digest of the project's modules that were imported the ordinary way, through `sys.path`."""
+        root = f"{self._root}{os.sep}"
+        files = (
+            str(getattr(m, "__dict__", {}).get("__file__"))
+            for name, m in list(sys.modules.items())
+            if "reeval_" not in name
+        )
+        theirs = [f for f in files if f.startswith(root) and not f.startswith((sys.prefix, sys.base_prefix))]
+        return "".join(sorted(hashlib.sha256(read_regular(file) or b"").hexdigest() for file in theirs))
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -155,7 +172,9 @@ class ProjectModules:
             shown = f"\n    {error.text.strip()}" if error.text else ""
             cause = f"syntax error: {error.msg}. Fix this line.{shown}"
             raise UsageError(cause, file=error.filename or file, line=error.lineno) from None
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             frames = traceback.walk_tb(error.__traceback__)
             places = [(Path(frame.f_code.co_filename), line) for frame, line in frames]
             place = next((place for place in reversed(places) if place[0] in self.trees), (file, None))

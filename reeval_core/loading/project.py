@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -101,6 +102,8 @@ def _collect(folder: Path, modules: ProjectModules, hooks: Hooks, entered: set[P
             continue
         with collecting(path) as evals, modules.mistakes_in(path):
             claimed = modules.run(path) if path.name.endswith(EVAL_SUFFIX) else hooks.collect(path)
+        if not claimed and re.search(r"[_-]evals?\.py$|\.evals\.py$", path.name):
+            warn(f"{path} is not collected. If it holds evals, end its name in {EVAL_SUFFIX}.")
         yield from evals
         if not claimed and path.is_dir() and path.resolve() not in entered:
             entered.add(path.resolve())

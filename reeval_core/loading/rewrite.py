@@ -4,6 +4,7 @@ import ast
 import textwrap
 
 from reeval_core.authoring import tracing
+from reeval_core.errors import UsageError
 
 RUNTIME = "__reeval_tracing__"
 
@@ -23,7 +24,10 @@ class Rewriter(ast.NodeTransformer):
         self._file = file
 
     def visit_Assert(self, node: ast.Assert) -> ast.Assert:
-        node.test = self._traced(node, node.test)
+        if isinstance(node.test, ast.Tuple) and node.test.elts:
+            cause = "this asserts a tuple, which is always true. Drop the brackets: assert condition, message"
+            raise UsageError(cause, file=self._file, line=node.lineno)
+        node.test = ast.copy_location(_runtime("asserted", self._traced(node, node.test)), node)
         node.msg = _runtime("failure", _runtime("last"), *([node.msg] if node.msg else []))
         return node
 

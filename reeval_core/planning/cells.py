@@ -1,5 +1,6 @@
 """Expands the chosen evals into cells, with each option settled."""
 
+import os
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
@@ -105,7 +106,8 @@ def _select(project: Project, selection: Selection, profile: Config) -> list[tup
         return declared.name, relative(declared.file, project.root)
 
     def matches(text: str, declared: Eval) -> bool:
-        return declared.file.as_posix() == text or any(_folded(text) in _folded(name) for name in names(declared))
+        on_disk = os.sep in text and declared.file.is_relative_to(os.path.realpath(text))
+        return on_disk or any(_folded(text) in _folded(name) for name in names(declared))
 
     def tags(declared: Eval) -> tuple[str, ...]:
         return _tags(_levels(project, declared, profile))
@@ -148,11 +150,15 @@ def _expand(
 
     def cell(harness: Harness, arm: Environment | None = None) -> Cell:
         environment = _environment(levels, arm)
+        if declared.options.adapt:
+            environment = declared.options.adapt(environment)
         if environment.sandbox is None:
             raise UsageError(
                 "has no sandbox. Give the config one, as in "
                 'environment=Environment("default", sandbox=fake_sandbox()), or `sandbox: {kind: fake}` in data.'
             )
+        if not harness.id.strip() or not environment.sandbox.id.strip():
+            raise UsageError("has a harness or a sandbox with an empty id. Give it a name, or leave `id` out.")
         return Cell(
             eval=declared,
             harness=harness,

@@ -1,13 +1,18 @@
 """Digests of values that stay the same from one process, and one checkout, to the next."""
 
+import contextlib
 import dataclasses
+import functools
 import hashlib
 import inspect
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from types import CodeType, FunctionType
 
 import attrs
+
+from reeval_core.loading.modules import PROJECT_PREFIX
 
 # These change how a run is paced, and not what it measures.
 _PACING = ("max_concurrent", "start_timeout")
@@ -24,10 +29,50 @@ def fingerprint(value: object, root: Path | None = None) -> str:
     return digest.hexdigest()[:16]
 
 
+def inputs_of(function: object) -> dict[str, object]:
+    """The plain data that a function names from outside itself, such as a prompt read from a file at import.
+
+    It follows the names into the project's other functions and modules.
+    """
+    found: dict[str, object] = {}
+    pending, seen = [function], set()
+    while pending:
+        if isinstance(current := pending.pop(), functools.partial):
+            pending.append(current.func)
+            found[f"partial {len(found)}"] = [item for item in (*current.args, current.keywords) if _is_plain(item)]
+        elif inspect.isfunction(current) and current not in seen and PROJECT_PREFIX in current.__module__:
+            seen.add(current)
+            for name, value in _named_by(current):
+                pending.append(value)
+                if _is_plain(value):
+                    found[f"{current.__qualname__}.{name}"] = value
+    return found
+
+
+def _named_by(function: FunctionType) -> Iterator[tuple[str, object]]:
+    codes, names = [function.__code__], set[str]()
+    while codes:
+        names.update((code := codes.pop()).co_names)
+        codes += (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    scopes = [function.__globals__]
+    modules = (scopes[0].get(name) for name in sorted(names))
+    scopes += (vars(module) for module in modules if inspect.ismodule(module) and PROJECT_PREFIX in module.__name__)
+    yield from ((name, scope[name]) for scope in scopes for name in sorted(names & scope.keys()) if name[:2] != "__")
+    yield from ((f"default {n}", value) for n, value in enumerate(function.__defaults__ or ()))
+    with contextlib.suppress(ValueError):  # A variable that has no value yet.
+        yield from inspect.getclosurevars(function).nonlocals.items()
+
+
+def _is_plain(value: object) -> bool:
+    return isinstance(value, str | bytes | int | float | Path | list | tuple | dict | set | frozenset)
+
+
 def _pieces(value: object, root: Path | None, inside: tuple[int, ...]) -> Iterator[str | bytes]:
     if isinstance(value, bytes):
         yield value
-    elif isinstance(value, str | int | float | None):
+    elif isinstance(value, str):
+        yield repr(value.replace(str(root), "") if root else value)
+    elif isinstance(value, int | float | None):
         yield repr(value)
     elif isinstance(value, Path):
         yield (value.relative_to(root) if root and value.is_relative_to(root) else value).as_posix()
@@ -51,7 +96,7 @@ def _parts(value: object, root: Path | None) -> list[object] | None:
         return [*sorted(fingerprint(item, root) for item in value)]
     if inspect.isfunction(value):
         try:
-            return [inspect.getsource(value.__code__), inspect.getclosurevars(value).nonlocals]
+            return [inspect.getsource(value.__code__), inspect.getclosurevars(value).nonlocals, inputs_of(value)]
         except (OSError, ValueError):
             return [value.__qualname__]
     kind = type(value)

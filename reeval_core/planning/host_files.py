@@ -1,6 +1,7 @@
 """Reads host files and folders into the form that a sandbox takes."""
 
 import fnmatch
+import glob
 import os
 import posixpath
 from collections.abc import Iterator, Sequence
@@ -15,21 +16,28 @@ from reeval_core.toolkit import read_bytes
 MAX_BYTES = 1024 * 1024 * 1024
 MAX_FILES = 200_000
 
-# Records hold earlier answers, and a history may hold the solution.
-NEVER_COPIED = (".git", ".reeval")
 
-
-def read_content(target: str, content: Content) -> list[File]:
-    """The files that put this content at a sandbox path."""
+def read_content(target: str, content: Content, root: Path) -> list[File]:
+    """The files that put this content at a sandbox path. `root` is the project's folder."""
     if isinstance(content, Directory):
-        return read_folder(content.path, target, (*NEVER_COPIED, *content.exclude))
+        return read_folder(content.path, target, (*left_out_of(content.path, root), *content.exclude))
     if target in (".", "~/."):
         raise UsageError(f"{target!r} is a folder, so it takes directory(...). For one file, give its name.")
     if isinstance(content, Path):
         if content.is_dir():
             raise UsageError(f"{content} is a folder. To copy it, write directory({content.name!r}).")
         return [_file(content, target)]
-    return [File(target, content.encode(errors="surrogateescape") if isinstance(content, str) else content)]
+    try:
+        return [File(target, content.encode(errors="surrogateescape") if isinstance(content, str) else content)]
+    except UnicodeEncodeError:
+        raise UsageError(f"the text for {target!r} has half of a surrogate pair. Mend it, or give bytes.") from None
+
+
+def left_out_of(folder: Path, root: Path) -> list[str]:
+    """Patterns for what no agent may get: records, histories, and this project's keys and evals."""
+    own = [root.resolve() / name for name in (".env", ".env.local", "evals")]
+    inside = [path.relative_to(folder.resolve()) for path in own if path.is_relative_to(folder.resolve())]
+    return [".git", ".reeval", *(f"/{glob.escape(path.as_posix())}" for path in inside)]
 
 
 def read_folder(folder: Path, target: str, exclude: Sequence[str] = (), *, follow_links: bool = False) -> list[File]:

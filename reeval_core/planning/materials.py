@@ -6,6 +6,7 @@ can't give some attempts other files than the rest.
 
 import json
 import posixpath
+import re
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,8 +15,9 @@ from attrs import evolve, frozen
 
 from reeval_core.authoring.environment import Environment
 from reeval_core.authoring.sources import Git, InlineSkill, Skill
+from reeval_core.errors import UsageError
 from reeval_core.planning.fingerprint import fingerprint
-from reeval_core.planning.host_files import NEVER_COPIED, read_content, read_folder
+from reeval_core.planning.host_files import left_out_of, read_content, read_folder
 from reeval_core.planning.repositories import check_out
 from reeval_core.protocols import File, InstalledSkill, Layout
 from reeval_core.toolkit import SkillFile, owned_folder, read_skill, read_text, remove_tree
@@ -50,7 +52,8 @@ def _part(files: Sequence[File], skill: SkillFile | None = None) -> _Part:
 class MaterialReader:
     """Reads each file, folder and repository once, however many cells use it."""
 
-    def __init__(self) -> None:
+    def __init__(self, root: Path):
+        self._root = root
         self._read: dict[Hashable, Any] = {}
 
     def _once(self, key: Hashable, read: Callable[..., T], *arguments: object) -> T:
@@ -63,11 +66,21 @@ class MaterialReader:
         parts = [self._once(environment.workspace, _workspace, environment.workspace)] if environment.workspace else []
         for target, content in environment.files.items():
             if content is not None:
-                parts.append(self._once((target, content), lambda *a: _part(read_content(*a)), target, content))
+                parts.append(
+                    self._once((target, content), lambda *a: _part(read_content(*a)), target, content, self._root)
+                )
         files = [file for part in parts for file in part.files]
         notes = []
 
+        if both := {file.path for file in files if file.kind != "folder"} & {posixpath.dirname(f.path) for f in files}:
+            raise UsageError(f"{min(both)!r} is both a file and a folder among its files. Rename one.")
+
         rules = environment.rules
+        if isinstance(rules, str) and re.fullmatch(r"\S+\.(md|mdc|txt)", rules, re.IGNORECASE):
+            raise UsageError(
+                f"its rules would be the text {rules!r}. For that file, write Path({rules!r}), "
+                f"or in data {{kind: file, path: {rules}}}."
+            )
         rules = (self._once(rules, read_text, rules) if isinstance(rules, Path) else rules) or None
         if rules:
             if any(file.path == layout.rules_file for file in files):
@@ -118,6 +131,6 @@ def _skill_folder(path: Path, *, follow_links: bool) -> _Part:
     folder = path.parent if path.name.lower() == "skill.md" else path
     header = read_skill(folder)
     # A skill's own evals hold the answers, and its folder may be a project's, with keys in it.
-    left_out = (*NEVER_COPIED, "/[Ee]vals", "/[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]", "/.env", "/.env.local", "__pycache__")
+    left_out = (*left_out_of(folder, folder), "/[Ee]vals", "/[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]", "__pycache__")
     files = read_folder(folder, ".", left_out, follow_links=follow_links)
     return _part([*files, File("SKILL.md", header.text.encode())], header)

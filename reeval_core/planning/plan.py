@@ -8,10 +8,10 @@ from attrs import evolve, field, frozen
 from reeval_core import registry
 from reeval_core.authoring.config import Budget
 from reeval_core.errors import UsageError
-from reeval_core.loading.modules import relative
+from reeval_core.loading.modules import PROJECT_PREFIX, relative
 from reeval_core.loading.project import Project
 from reeval_core.planning.cells import Cell, profile_of, select_cells, setting
-from reeval_core.planning.fingerprint import fingerprint
+from reeval_core.planning.fingerprint import fingerprint, inputs_of
 from reeval_core.planning.gateways import list_gateways
 from reeval_core.planning.manifest import CellInfo, Fingerprints, HarnessInfo, Manifest, Selection, attempt_id
 from reeval_core.planning.review import ReadyCell, Reviewer
@@ -78,16 +78,17 @@ def make_plan(
     concurrency = concurrency or setting("concurrency", levels)
     if selection.until_decided and not any(cell.role for cell in cells):
         raise UsageError("--until-decided needs a comparison, and these evals have none. Add compare=, or drop it.")
+    infos = _cell_infos(ready, project)
     manifest = Manifest(
         seed=seed,
         stopping="until-decided" if selection.until_decided else "fixed",
         concurrency=concurrency or DEFAULT_CONCURRENCY,
         config=project.file.name if project.file else None,
         selection=selection,
-        notes=tuple(reviewer.notes),
+        notes=(*reviewer.notes, *_identical_arms(infos)),
         harnesses=tuple({cell.harness_id: _harness_info(cell) for cell in cells}.values()),
         plugins=registry.versions(),
-        cells=_cell_infos(ready, project),
+        cells=infos,
         order=tuple(attempt.id for attempt in attempts),
     )
     budget = setting("budget", levels)
@@ -120,6 +121,13 @@ def _in_order(cells: Sequence[ReadyCell], seed: int) -> Iterator[PlannedAttempt]
                 yield PlannedAttempt(attempt_id(name, ready.cell.key, case, run), ready, case, run)
 
 
+def _identical_arms(cells: Sequence[CellInfo]) -> Iterator[str]:
+    by_name = {(cell.eval, cell.key): cell for cell in cells}
+    for cell in cells:
+        if cell.baseline and not cell.skip and cell.fingerprints == by_name[cell.eval, cell.baseline].fingerprints:
+            yield f'In "{cell.eval}", {cell.key} is the same as its baseline once the layers are stacked.'
+
+
 def _harness_info(cell: Cell) -> HarnessInfo:
     return HarnessInfo(cell.harness_id, cell.harness.kind, cell.layout.name, cell.harness.model, cell.harness.version)
 
@@ -139,7 +147,10 @@ def _cell_info(ready: ReadyCell, project: Project) -> CellInfo:
     cell, root, way = ready.cell, project.root, ready.harness_way
     declared, environment = cell.eval, cell.environment
     servers = {name: server for name, server in environment.mcp.items() if server}
-    code = project.modules.digest(declared.file) or (declared.body, declared.options.prepare)
+    functions = declared.body, declared.options.prepare
+    # A digest covers the project's own functions. A plugin's are known by their source and closure.
+    ours = [inputs_of(f) if PROJECT_PREFIX in str(getattr(f, "__module__", "")) else f for f in functions]
+    code = project.modules.digest(declared.file), ours
     settings = (environment.setup, environment.env, servers, environment.egress, environment.setup_egress)
     routed = [used.gateway if used and used.offer else None for used in (way, ready.judge_way)]
     return CellInfo(

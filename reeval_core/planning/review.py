@@ -45,7 +45,7 @@ class Reviewer:
         self._project = project
         self._gateways = gateways
         self._needs_keys = needs_keys
-        self._reader = MaterialReader()
+        self._reader = MaterialReader(project.root)
         self.values = SecretValues(project.root)
         self.notes: dict[str, None] = {}
 

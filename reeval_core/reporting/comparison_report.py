@@ -14,8 +14,9 @@ VERDICTS: dict[str, tuple[str, Tone]] = {
 }
 
 _REASONS = {
-    "infra-errors": "infra errors could overturn it. They may have hidden failures or passes, and with them counted "
-    "against it, retried ones too, the difference is no longer clear. Mend their cause and start a new run",
+    "infra-errors": "infra errors could overturn it, or skips after a turn. They may have hidden failures or passes, "
+    "and with them counted against it, retried ones too, the difference is no longer clear. Mend their cause and "
+    "start a new run",
     "several-variants": "alone it would have a verdict, but each further variant is another chance of a fluke",
     "few-attempts": "the interval leaves out zero, but on so few attempts that often happens by chance, and the "
     "verdict's test is stricter",
@@ -48,7 +49,7 @@ def answers(comparison: Comparison, where: str) -> Iterator[Line]:
         claim = f"Can't tell yet whether {name} helps" if lift.verdict == "undecided" else f"{name} {lift.verdict}"
         text = f"{claim}{where}: {size} (95% interval {words.span(lift.low, lift.high)})."
         if lift.reason == "infra-errors":
-            text += " Infra errors could account for it."
+            text += " Infra errors or skips could account for it."
         for verdict in ("lower", "higher"):
             if moved := [_MEASURES[m] for m, change in variant.effort_changes.items() if change.verdict == verdict]:
                 text += f" {verdict.capitalize()} effort: {', '.join(moved)}."

@@ -151,7 +151,7 @@ def notes(summary: Summary) -> list[str]:
         lines = words.some(map(str, record.damaged))
         found.append(f"Damaged lines of attempts.jsonl were left out: {lines}.")
     if record.manifest.regrade_of:
-        found.append(f"These are the turns of run {record.manifest.regrade_of}, graded again.")
+        found.append(f"These are the turns, usage and agent time of run {record.manifest.regrade_of}, graded again.")
     unseen: Counter[tuple[str, str]] = Counter()
     for cell in summary.cells:
         unseen.update({(part, cell.info.harness): share.count for part, share in cell.unverified.items()})
@@ -188,9 +188,13 @@ def ending(summary: Summary) -> Iterator[Line]:
         yield Line(f"Gates failed in {plural(len(failed) - _MOST_GATES, 'more cell')}.", "bad")
     for cell in summary.unmeasured[:_MOST_GATES]:
         yield Line(f"{cell.info.eval} [{cell.info.key}] has no lift to hold against its min_lift.", "warning")
+    for name in summary.broken[:_MOST_GATES]:
+        yield Line(f"{name} raised an exception in every attempt, so it measured nothing.", "warning")
     resume = f"reeval run --resume {manifest.id}" if words.among_runs(record) and not manifest.regrade_of else None
     if record.running and summary.missing and manifest.status == "interrupted":
         yield Line("This run is still going.", "warning")
+    elif summary.missing and manifest.regrade_of:
+        yield Line("Some attempts have not been graded again, or the first run never made them.", "warning")
     elif summary.missing or manifest.status != "complete":
         how = {"budget": "The budget ended this run", "interrupted": "This run was interrupted"}
         text = how.get(manifest.status, "This run is incomplete")

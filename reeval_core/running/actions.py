@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 
+from reeval_core.authoring.sources import check_variables
 from reeval_core.authoring.tracing import describe
 from reeval_core.errors import InfraError, UsageError
 from reeval_core.planning.gateways import Way
@@ -31,6 +32,7 @@ from reeval_core.toolkit import format_duration, shorten
 
 READ_LIMIT = 256 * 1024 * 1024
 KEEP_LIMIT = 10_000
+COMMAND_LIMIT = 130_000
 JUDGE_PATIENCE = 900.0
 
 _LOGGED_OUTPUT = 64 * 1024
@@ -91,6 +93,9 @@ class Actions:
         self.spawned: list[Spawned] = []
 
     def command(self, text: str, env: Mapping[str, str] | None = None, user: str | None = None) -> Command:
+        check_variables(env or {})
+        if "\0" in text or len(text.encode(errors="replace")) > COMMAND_LIMIT:
+            raise UsageError(f"a command has no NUL, and up to {COMMAND_LIMIT:,} bytes. Pass the data with stdin=.")
         return Command(
             text, env={**self._private, **(env or {})}, role="checks", private=bool(self._private), user=user
         )

@@ -17,8 +17,10 @@ from reeval_core.protocols import (
     AttemptError,
     AttemptResult,
     ErrorKind,
+    ExecResult,
     Feedback,
     Finished,
+    Judgement,
     Outcome,
     Route,
     RunContext,
@@ -69,6 +71,7 @@ class Attempt:
         self._bridge: Bridge | None = None
         self._error: AttemptError | None = None
         self._start_retries = 0
+        self._arguments = self._cell.eval.arguments(planned.case)
         self._spent: dict[str, float] = {}
         self._stage, self._stage_began = "sandbox", time.monotonic()
 
@@ -192,15 +195,19 @@ class Attempt:
     async def _run_function(self, function: Callable[..., object], c: EvalContext) -> AttemptError | None:
         """Run the body or `prepare`, and say why it failed, if it did."""
         assert self._bridge
-        journal, arguments = self._journal, self._cell.eval.arguments(self._planned.case)
+        journal = self._journal
 
         def call() -> None:
-            returned = function(c, *arguments)
+            returned = function(c, *self._arguments)
             if inspect.iscoroutine(returned) or inspect.isgenerator(returned):
                 returned.close()
                 raise UsageError("the function is async or a generator, so it never ran. Make it a plain one.")
-            if returned is False:
-                raise UsageError("the function returned False, which checks nothing. Use assert or c.check().")
+            if (
+                isinstance(returned, bool | ExecResult | Judgement)
+                and not returned
+                and function is self._cell.eval.body
+            ):
+                raise UsageError("the body returned a false value, which checks nothing. Use assert or c.check().")
 
         error = await self._bridge.run(call)
         if isinstance(error, InfraError):

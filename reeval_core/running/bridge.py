@@ -7,13 +7,14 @@ import ctypes
 import io
 import sys
 import threading
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import Any, TextIO, TypeVar
 
-from reeval_core.errors import UsageError
+from reeval_core.errors import SandboxLostError, UsageError
 from reeval_core.protocols import ErrorKind, StartedSandbox
 from reeval_core.running import tasks
 from reeval_core.running.journal import AttemptOver, Journal
+from reeval_core.running.redaction import Redactor
 
 T = TypeVar("T")
 
@@ -26,14 +27,15 @@ _this_thread = threading.local()
 class _Printed(io.TextIOBase):
     """Sends what a body prints to its attempt's log, and anything else to stderr."""
 
-    def __init__(self, stderr: TextIO):
+    def __init__(self, stderr: TextIO, redactor: Redactor):
         self._stderr = stderr
+        self._redactor = redactor
         self.buffer = stderr.buffer if hasattr(stderr, "buffer") else None
 
     def write(self, text: str) -> int:
         journal: Journal | None = getattr(_this_thread, "journal", None)
         if journal is None:
-            return self._stderr.write(text)
+            return self._stderr.write(self._redactor.text(text))
         journal.log("body.log", text)
         return len(text)
 
@@ -45,9 +47,9 @@ class _Printed(io.TextIOBase):
 
 
 @contextlib.contextmanager
-def capturing_prints() -> Iterator[None]:
+def capturing_prints(secrets: Mapping[str, str]) -> Iterator[None]:
     """Keep bodies' prints out of the results and the progress line, and their secrets off the screen."""
-    printed: Any = _Printed(sys.stderr)
+    printed: Any = _Printed(sys.stderr, Redactor(secrets))
     with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
         yield
 
@@ -113,7 +115,8 @@ class Bridge:
             if not journal.over.done():
                 answer.set_exception(mistake)
         except Exception as error:
-            if kind == "sandbox" and journal.turns and (exhausted := await self._sandbox.exhausted()):
+            in_sandbox = kind == "sandbox" or isinstance(error, SandboxLostError)
+            if in_sandbox and journal.turns and (exhausted := await self._sandbox.exhausted()):
                 journal.end("fail", "agent", exhausted)
             journal.broke(kind, error)
 

@@ -111,7 +111,7 @@ class EvalContext:
     def write_file(self, path: str, data: Content) -> None:
         """Put text, bytes, a host file (a `Path`) or a `directory(...)` in the sandbox."""
         self._begin()
-        files = read_content(sandbox_path(path), here(data) if isinstance(data, Path) else data)
+        files = read_content(sandbox_path(path), here(data) if isinstance(data, Path) else data, self._root)
         self._bridge.call("sandbox", lambda: self._actions.write(files))
 
     def keep(self, path: str) -> bool:

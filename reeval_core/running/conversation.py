@@ -131,13 +131,13 @@ class Conversation:
             whole = patch(net_changes(earlier + changes)) if earlier else diff
             return changes, diff, whole, "".join(_stored(index, change).line() for change in changes).encode()
 
-        sizes = (len(v.content or b"") for c in (*earlier, *found) for v in (c.before, c.after) if v)
-        changes, diff, self.diff, lines = await offload(describe, sizes)
+        changes, diff, self.diff, lines = await offload(describe, _sizes(earlier + found))
         self._changes += changes
         self._journal.write(folder.DIFF, self.diff.encode(errors="backslashreplace"))
         if lines:
             self._journal.write(folder.CHANGES, lines, append=True)
-        return changes, diff
+        # The body sees things as they are, or a check that no key was written down could never fail.
+        return found, diff if changes == found else await offload(lambda: patch(found), _sizes(found))
 
     def _redacted(self, change: Change) -> Change:
         redactor = self._journal.redactor
@@ -146,6 +146,10 @@ class Conversation:
             return Version(old.kind, redactor.bytes(old.content)) if old and old.content else old
 
         return Change(redactor.text(change.path), version(change.before), version(change.after))
+
+
+def _sizes(changes: list[Change]) -> list[int]:
+    return [len(version.content or b"") for change in changes for version in (change.before, change.after) if version]
 
 
 def _stored(turn: int, change: Change) -> folder.StoredChange:

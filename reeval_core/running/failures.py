@@ -1,5 +1,6 @@
 """Explains a failed check, a failed assert or an exception, in the user's own source."""
 
+import concurrent.futures
 import linecache
 import traceback
 from collections.abc import Callable
@@ -39,6 +40,8 @@ def _place(file: str, line: int | None, root: Path) -> str:
 def failed_check(value: object, trace: Trace | None, caller: FrameType, root: Path, hide: Hide) -> str:
     if trace:
         return _explain(trace, hide)
+    if str(caller.f_globals.get("__name__")).startswith("reeval_"):
+        return _shown(value, hide)  # A plugin's own source would tell the user nothing.
     return f"{_place(caller.f_code.co_filename, caller.f_lineno, root)}\n  value = {_shown(value, hide)}"
 
 
@@ -47,7 +50,7 @@ def raised(error: BaseException, root: Path, hide: Hide) -> str:
     if isinstance(error, AssertionError) and isinstance(said, Failure) and said.trace:
         return f"{said}\n{_explain(said.trace, hide)}".lstrip()
     frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    theirs = [frame for frame in frames if not frame[0].startswith(_CORE)]
+    theirs = [frame for frame in frames if not frame[0].startswith((_CORE, concurrent.futures.__path__[0]))]
     places = [f"  at {_place(file, line, root)}" for file, line in reversed(theirs[-8:])]
     plain = isinstance(error, UsageError | AssertionError) and said
     headline = str(error) if plain else traceback.format_exception_only(error)[-1].strip()

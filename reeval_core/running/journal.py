@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import time
 from collections.abc import Callable, Iterator
 
@@ -27,6 +28,9 @@ from reeval_core.toolkit import shorten
 
 MESSAGE_LIMIT = 16_000
 LOG_LIMIT = 8 * 1024 * 1024
+
+# The names of kept files are the agent's to choose, so these mustn't stop the run.
+_BAD_NAME = (errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ)
 
 
 class AttemptOver(BaseException):
@@ -148,6 +152,9 @@ class Journal(Monitor):
         try:
             self.folder.write(name, data, append=append)
         except OSError as error:
+            if error.errno in _BAD_NAME:
+                self.warn(f"{name} could not be saved in the record: {error.strerror}.")
+                return
             self.disk_error = error
             self.end("skipped", None, str(error), interrupted=True)
 

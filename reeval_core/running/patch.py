@@ -43,7 +43,11 @@ def _name(side: str, path: str) -> str:
     name = f"{side}/{path}"
     if name.isprintable() and '"' not in name and "\\" not in name:
         return name
-    return '"' + "".join(chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:03o}" for b in os.fsencode(name)) + '"'
+    return f'"{git_escaped(name)}"'
+
+
+def git_escaped(name: str) -> str:
+    return "".join(chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:03o}" for b in os.fsencode(name))
 
 
 def _header(path: str, old: Version | None, new: Version | None) -> Iterator[str]:

@@ -6,19 +6,22 @@ from collections.abc import Mapping
 from typing import Any
 
 from reeval_core.planning.review import SHORTEST_SECRET
+from reeval_core.running.patch import git_escaped
 
-# Output that was cut at its size limit can hold one end of a value on either side of the mark.
-_CUT = re.compile(rb"(\n\[reeval cut \d+ \w+ here\]\n)")
+# Output that was cut at its size limit, or a value shortened for a message, can hold one end of a secret
+# on either side of the mark.
+_CUT = re.compile(rb"(\n\[reeval cut \d+ \w+ here\]\n|\.\.\.)")
 
 
 class Redactor:
-    """Replaces each value with `[secret NAME]`, also where it has been quoted for JSON or Python."""
+    """Replaces each value with `[secret NAME]`, also where it has been quoted for JSON, Python or a patch."""
 
     def __init__(self, secrets: Mapping[str, str]):
         self._marks = {
             form.encode(errors="surrogateescape"): f"[secret {name}]".encode()
             for name, value in secrets.items()
-            for form in (value, value.strip(), json.dumps(value)[1:-1], repr(value)[1:-1])
+            for written in (value, value.strip(), json.dumps(value)[1:-1], git_escaped(value))
+            for form in (written, repr(written)[1:-1])
             if len(form) >= SHORTEST_SECRET
         }
         self._values = re.compile(b"|".join(map(re.escape, sorted(self._marks, key=len, reverse=True))))

@@ -7,6 +7,8 @@ from attrs import field, frozen
 
 from reeval_core.protocols import SHELL_TOOL, SKILL_TOOL, Event, ToolEvent, TurnStatus, Usage
 
+_PLAINLY_A_PATTERN = re.compile(r"^\^|\$$|\.[*+]|\\[bdswSW.]|(?<!\$)\([^()|]+(\|[^()|]+)+\)|\)\?")
+
 
 @frozen
 class Turn:
@@ -33,10 +35,16 @@ class Turn:
         return any(tool == name or (tool.startswith("mcp__") and tool.endswith(ending)) for tool in tools)
 
     def ran(self, pattern: str | re.Pattern[str]) -> bool:
-        """Whether one of the agent's shell commands contains this text, or a match for it as a pattern."""
+        """Whether one of the agent's shell commands contains this text, or matches this regular expression.
+
+        Text is also tried as a regular expression only if it has `^` first, `$` last, `.*`, `.+`, a group
+        such as `(a|b)` or an escape such as `\\s`. Shell text is full of other `|`, `+` and `.`.
+        """
         commands = [text for call in _calls(self.events) if call.tool == SHELL_TOOL for text in _command(call)]
-        if isinstance(pattern, str) and any(pattern in command for command in commands):
-            return True
+        if isinstance(pattern, str):
+            found = any(pattern in command for command in commands)
+            if found or not _PLAINLY_A_PATTERN.search(pattern):
+                return found
         try:
             return any(re.search(pattern, command) for command in commands)
         except re.error:

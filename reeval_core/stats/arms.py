@@ -42,15 +42,15 @@ def is_counted(attempt: AttemptResult) -> bool:
 
 
 def hides_outcome(attempt: AttemptResult) -> bool:
-    """Whether this is an infra error that could depend on the agent's work."""
-    return attempt.outcome == "infra_error" and bool(attempt.turns)
+    """Whether this is an infra error or a `c.skip` that could depend on the agent's work."""
+    return not is_counted(attempt) and not attempt.interrupted and bool(attempt.turns)
 
 
 @define
 class Tally:
     """One case in one arm.
 
-    `doubtful` attempts met an infra error after the agent began, on any try. `sure` and `sure_passed`
+    `doubtful` attempts met an infra error or were skipped after the agent began, on any try. `sure` and `sure_passed`
     count the rest.
     """
 

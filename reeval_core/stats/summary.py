@@ -102,11 +102,18 @@ class Summary:
         return tuple(cell for cell in variants if cell.info.min_lift is not None and cell.lift is None)
 
     @property
+    def broken(self) -> tuple[str, ...]:
+        """The evals whose body raised in every counted attempt, and which so measured nothing."""
+        counted = {cell.info.eval for cell in self.cells if cell.counts.counted}
+        working = {cell.info.eval for cell in self.cells if cell.counts.counted > cell.counts.exceptions}
+        return tuple(sorted(counted - working))
+
+    @property
     def exit_code(self) -> int:
         """1 if a gate failed; 3 if none did, but the run is no full answer; else 0."""
         if any(cell.failed_gates for cell in self.cells):
             return 1
-        whole = self.record.manifest.status == "complete" and not self.missing and not self.unmeasured
+        whole = self.record.manifest.status == "complete" and not self.missing and not (self.unmeasured or self.broken)
         return 0 if whole and self.counts.counted and not self.counts.infra_errors else 3
 
 

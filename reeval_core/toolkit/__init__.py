@@ -1,5 +1,6 @@
 """Helpers for plugin authors: reading options, and running and tidying things on the host."""
 
+from reeval_core.lazy import lazy_names
 from reeval_core.toolkit.arguments import check_range, checked, did_you_mean, got
 from reeval_core.toolkit.diffs import count_changed_lines
 from reeval_core.toolkit.durations import Duration, format_duration, seconds
@@ -37,6 +38,7 @@ __all__ = [
     "host_path",
     "host_variables",
     "in_thread",
+    "lazy_names",
     "named_in",
     "offload",
     "owned_folder",

@@ -135,6 +135,8 @@ def _lacking(value: object, protocol: type) -> list[str]:
 
 def _advice(value: object, hint: Any) -> str:
     protocols = [part for part in (hint, *typing.get_args(hint)) if getattr(part, "_is_protocol", False)]
+    if hint is str and inspect.isfunction(value):
+        return ". If this is a decorator, give it its arguments in brackets."
     if protocols and (inspect.isfunction(value) or isinstance(value, type)):
         return f". Call it: {value.__name__}()."
     if protocols and any(hasattr(value, method) for method in ("start", "grade", "offer")):
@@ -151,7 +153,7 @@ def _describe(hint: Any) -> str:
         return " or ".join(repr(part) for part in parts)
     base = origin or hint
     name = getattr(base, "__name__", "value")
-    word = _WORDS.get(base, f"{'an' if name[0] in 'AEIOU' else 'a'} {name}")
+    word = _WORDS.get(base) or getattr(base, "_made_by", None) or (f"{'an' if name[0] in 'AEIOU' else 'a'} {name}")
     items = [part for part in parts if part is not Ellipsis]
     if word in ("a list", "a mapping") and items and items[-1] not in (Any, object):
         return f"{word} (each {'item' if word == 'a list' else 'value'} {_describe(items[-1])})"

@@ -42,7 +42,7 @@ def _resolvers(base: Any) -> dict[str, list[tuple[str, re.Pattern[str]]]]:
     """YAML 1.2's plain scalars. Those of 1.1 turn `no`, `10:30` and `010` into other values."""
     patterns = {
         "bool": r"(?:true|True|TRUE|false|False|FALSE)$",
-        "int": r"[-+]?(?:0|[1-9][0-9_]*)$",
+        "int": r"(?:0|-?[1-9][0-9]*)$",
         "float": r"[-+]?(?:[0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))(?:[eE][-+]?[0-9]+)?$",
         "timestamp": r"(?!)",
         "value": r"(?!)",

@@ -30,7 +30,20 @@ from reeval_core.toolkit import plural
 from reeval_core.workflows.jobs import executor_context
 from reeval_core.workflows.progress import Progress, showing_progress
 
-Amend = Callable[[AttemptResult, AttemptFolder], AttemptResult]
+
+class Revision:
+    """What a regrade changes in an ordinary run. The lines of `history` go into the record first."""
+
+    history: Sequence[AttemptResult] = ()
+
+    def amend(self, result: AttemptResult, folder: AttemptFolder) -> AttemptResult:
+        return result
+
+    def notes(self) -> Sequence[str]:
+        return ()
+
+
+_AS_IT_IS = Revision()
 
 
 @frozen
@@ -51,28 +64,20 @@ def run_plan(plan: Plan, *, keep_failed: bool = False, record_model: bool = Fals
     return run_anew(plan, runs_dir(plan.project.root), keep_failed=keep_failed)
 
 
-def run_anew(
-    plan: Plan,
-    parent: Path,
-    *,
-    keep_failed: bool = False,
-    amend: Amend | None = None,
-    history: Sequence[AttemptResult] = (),
-) -> Ran:
-    """`amend` may replace each result before it is recorded, and the lines of `history` go in first."""
+def run_anew(plan: Plan, parent: Path, *, keep_failed: bool = False, revision: Revision = _AS_IT_IS) -> Ran:
     plan = evolve(plan, manifest=evolve(plan.manifest, id=new_run_id(), created_at=timestamp(time.time())))
 
     def create(manifest: Manifest) -> RecordWriter:
         try:
             writer = RecordWriter.create(parent, manifest)
-            for result in history:
+            for result in revision.history:
                 writer.append(result)
         except OSError as error:
             cause = f"the record can't be written in {parent}: {error.strerror}."
             raise UsageError(f"{cause} Free some space, or check the folder's permissions.") from None
         return writer
 
-    return execute(plan, plan.attempts, create, earlier=history, keep_failed=keep_failed, amend=amend)
+    return execute(plan, plan.attempts, create, earlier=revision.history, keep_failed=keep_failed, revision=revision)
 
 
 def execute(
@@ -82,19 +87,23 @@ def execute(
     *,
     earlier: Sequence[AttemptResult] = (),
     keep_failed: bool = False,
-    amend: Amend | None = None,
+    revision: Revision = _AS_IT_IS,
 ) -> Ran:
     """Run some of a plan's attempts. `earlier` are the results that its record has already."""
 
     async def main(stop: Stop) -> Summary:
         manifest = plan.manifest
-        with showing_progress(len(attempts)) as progress, capturing_prints(), contextlib.ExitStack() as files:
+        with (
+            showing_progress(len(attempts)) as progress,
+            capturing_prints(plan.secrets),
+            contextlib.ExitStack() as files,
+        ):
             run = RunContext(manifest.id, plan.project.root, manifest.seed, manifest.record_model, progress.say)
             try:
                 workers = await _start_workers(plan, run, stop, keep_failed)
                 manifest = _with_concurrency(plan, workers, len(attempts))
                 writer = files.enter_context(open_record(manifest))
-                recorder = _Recorder(plan, attempts, writer, progress, earlier, amend)
+                recorder = _Recorder(plan, attempts, writer, progress, earlier, revision)
                 shared = Shared(run, plan.secrets, Redactor(plan.secrets), keep_failed)
                 scheduler = Scheduler(attempts, shared, recorder, budget=plan.budget, wanted=recorder.rule.wanted)
                 progress.say(f"Run {manifest.id}: {plural(len(attempts), 'attempt')}, {manifest.concurrency} at once")
@@ -105,6 +114,7 @@ def execute(
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(0.4 if stop.signal and not plan.executor else 60):
                         await run.cleanup.aclose()
+            manifest = evolve(manifest, notes=(*manifest.notes, *revision.notes()))
             return _close_record(writer, manifest, scheduler, recorder.unfinished())
 
     summary, signal = run_loop(main)
@@ -161,9 +171,9 @@ class _Recorder:
         writer: RecordWriter,
         progress: Progress,
         earlier: Sequence[AttemptResult],
-        amend: Amend | None,
+        revision: Revision,
     ):
-        self._project, self._writer, self._progress, self._amend = plan.project, writer, progress, amend
+        self._project, self._writer, self._progress, self._revision = plan.project, writer, progress, revision
         self._parent = relative(writer.path, plan.project.root)
         self._left = set(plan.manifest.order) - {result.id for result in earlier}
         self._left.update(planned.id for planned in attempts)
@@ -176,7 +186,7 @@ class _Recorder:
         return self._writer.new_folder(planned.id)
 
     def finished(self, result: AttemptResult, folder: AttemptFolder) -> None:
-        result = self._amend(result, folder) if self._amend else result
+        result = self._revision.amend(result, folder)
         result = evolve(result, dir=f"{self._parent}/{folder.path.parent.name}/{folder.path.name}")
         self._writer.append(result)
         if not result.interrupted:

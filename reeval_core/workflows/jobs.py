@@ -82,8 +82,9 @@ async def open_worker(
     """
     given = from_data(job, _Job)
     wanted = given.manifest
-    with capturing_prints():
+    with capturing_prints({}):
         plan = await asyncio.to_thread(_plan_again, root, given)
+    with capturing_prints(plan.secrets):
         redactor = Redactor(plan.secrets)
         run = RunContext(
             wanted.id, plan.project.root, wanted.seed, wanted.record_model, lambda line: progress(redactor.text(line))

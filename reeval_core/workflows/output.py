@@ -14,6 +14,9 @@ from reeval_core.workflows.execute import Ran
 @contextlib.contextmanager
 def results_only() -> Iterator[None]:
     """Inside this block, what any program writes to standard output goes to stderr."""
+    if sys.__stdout__ is None:
+        yield
+        return
     sys.stdout.flush()
     kept = os.dup(1)
     os.dup2(2, 1)

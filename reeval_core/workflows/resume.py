@@ -61,6 +61,9 @@ def resume(
                 f"run {recorded.id} can't be resumed, as its attempts would no longer measure the same thing: "
                 f"{'; '.join(changed)}. Undo that, or start a new run."
             )
+        if concurrency is None and plan.executor is None:  # The first run may have had a reason to go slowly.
+            at_once = min(recorded.concurrency, plan.concurrency or recorded.concurrency)
+            plan = evolve(plan, manifest=evolve(plan.manifest, concurrency=at_once))
         settled = {a.id for a in record.attempts if a.outcome != "infra_error" and not a.interrupted}
         by_id = {planned.id: planned for planned in plan.attempts}
         notes = recorded.notes[:-1] if recorded.status == "budget" else recorded.notes

@@ -17,6 +17,11 @@ ARMS = f"runs=1, compare=compare(Environment('plain'), Environment('skilled', sk
         ("None.strip()", ("fail", "exception"), 1),
         ("sys.exit(0)", ("fail", "exception"), 1),
         ("return False", ("fail", "exception"), 1),
+        ("return c.exec('false')", ("fail", "exception"), 1),
+        ("assert c.send('Go.').used_skill", ("fail", "exception"), 1),
+        ("assert not c.exec('true' + ' ' * 200_000)", ("fail", "exception"), 1),
+        ("assert not c.exec('true', env={'A=B': ''})", ("fail", "exception"), 1),
+        ("c.exec(': > a'); c.keep('a'); c.exec('rm a; mkdir a; : > a/b'); c.keep('a')", ("pass", None), 0),
         ("c.read_file('../outside')", ("fail", "exception"), 1),
         ("c.check('uncalled', c.send('Go.').ran)", ("fail", "exception"), 1),
         ("c.check('lazy', (x for x in [False]))", ("fail", "exception"), 1),
@@ -82,6 +87,12 @@ def test_python_dash_o_changes_nothing_in_evals_or_their_helpers(project):
     assert attempt["error"] == {"kind": "assertion", "message": "evals/helper.py:2: assert a == b\n  a = 1\n  b = 2"}
 
 
+def test_python_dash_o_changes_nothing_in_a_module_from_the_path(project):
+    write(project, "sys.path.insert(0, str(here('../lib'))); import far; far.check()")
+    project.write({"lib/far.py": "def check():\n    assert False\n"})
+    assert project.reeval("run", env={"PYTHONOPTIMIZE": "1"}).exit_code == 1
+
+
 def test_catching_an_infra_error_changes_nothing_and_later_calls_raise(project):
     body = """
         for call in (lambda: c.send('Go.'), lambda: c.exec('true'), lambda: c.check('x', True)):
@@ -108,7 +119,8 @@ def test_the_time_limit_ends_the_attempt_and_its_thread(project, body):
 
 
 def test_a_sleeping_body_is_abandoned_and_the_process_exits(project):
-    write(project, "time.sleep(3000)", options="timeout='100ms'")
+    body = "import concurrent.futures as f; f.ThreadPoolExecutor().submit(time.sleep, 3000).result()"
+    write(project, body, options="timeout='500ms'")
     assert project.reeval("run").exit_code == 1
 
 
@@ -182,6 +194,7 @@ def test_a_turn_says_what_the_agent_used_and_ran(project):
         turn = c.send('Go.')
         assert turn.used_skill('house-style') and not turn.used_skill('style') and not turn.used_skill('gone')
         assert turn.ran('g++ a.c') and turn.ran(r'cat \\S+SKILL') and not turn.ran('npm (')
+        assert turn.ran('^(ls|cat) ') and not any(map(turn.ran, ['curl x || true', 'x | cat', 'c++', 'a.c.']))
         assert turn.called_tool('shell') and turn.called_tool('search') and not turn.called_tool('earch')
     """
     harness = f"script={script}, tools=[{{'tool': 'mcp__docs__search'}}]"
@@ -229,6 +242,11 @@ def test_a_failure_before_the_agent_starts_is_an_infra_error(project, given, cau
     result = run(project, **given)
     assert result.ending == ("infra_error", "setup")
     assert cause in result.message
+
+
+def test_each_attempt_gets_its_own_copy_of_the_case(project):
+    options = "cases=[{'n': []}], runs=3, prepare=lambda c, case: case['n'].append(0)"
+    run(project, "case['n'].append(1); assert case['n'] == [0, 1]", options=options).passed()
 
 
 def test_bodies_run_at_the_same_time(project):

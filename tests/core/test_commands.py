@@ -91,12 +91,21 @@ def test_a_mistake_is_one_message_and_exit_2(project, files, args, message):
 
 
 def test_help_imports_no_plugin_and_nothing_heavy():
-    script = "import sys; from reeval_core.cli import main\ntry: main()\nfinally: print(*sys.modules, file=sys.stderr)"
+    script = "import atexit, sys; from reeval_core.cli import main\n"
+    script += "atexit.register(lambda: print(*sys.modules, file=sys.stderr)); main()"
     ended = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True, check=True)
     loaded = {name.partition(".")[0] for name in ended.stderr.split()}
     assert "verify" in ended.stdout
     assert not loaded & {"asyncio", "attrs", "cattrs", "rich", "structlog", "yaml"}
     assert {name for name in loaded if name.startswith("reeval")} == {"reeval_core"}
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_report_that_cannot_be_written_is_one_message_and_no_failed_gate(project):
+    write(project)
+    command = f"exec {sys.executable} -m reeval_core run > /dev/full"
+    ended = subprocess.run(command, shell=True, cwd=project.root, env=project.env, capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr.splitlines()[-1]) == (3, "reeval: [Errno 28] No space left on device")
 
 
 def test_a_terminal_gets_live_progress(project):

@@ -40,9 +40,9 @@ def test_a_data_config_can_say_everything(project, monkeypatch):
           sandbox: {kind: fake, dir: ./boxes}
           files: {.: {kind: directory, path: ./starter, exclude: [skip]}, no: 007, copy: {kind: file, path: starter/a}}
           rules: {kind: file, path: starter/a}
-          setup: [echo $PORT $WHEN $KEY > made]
+          setup: [echo $PORT $WHEN $TEL $KEY > made]
           mcp: {docs: {kind: stdio, command: python3, args: [server.py, 1]}, web: {kind: http, url: "https://x.test/"}}
-          env: {PORT: 80, WHEN: 10:30, KEY: {kind: secret, name: MY_KEY, prefix: "Bearer "}}
+          env: {PORT: 80, WHEN: 10:30, TEL: +44_1, KEY: {kind: secret, name: MY_KEY, prefix: "Bearer "}}
         compare:
           baseline: {name: plain}
           variants: [{name: skilled, skills: [{kind: local, path: ./skill, placement: workspace}]}]
@@ -53,7 +53,7 @@ def test_a_data_config_can_say_everything(project, monkeypatch):
         @evaluate('one')
         def _(c):
             assert [c.read_file(n) for n in ('a', 'skip', 'no', 'copy', 'AGENTS.md')] == ['A', None, '007', 'A', 'A']
-            assert c.read_file('made') == '80 10:30 Bearer dummy-value\\n' and c.judge('Good?').score == 0.9
+            assert c.read_file('made') == '80 10:30 +44_1 Bearer dummy-value\\n' and c.judge('Good?').score == 0.9
             assert (c.send('Go.').text == 'Skilled.') == bool(c.read_file('.agents/skills/skill/SKILL.md'))
     """
     skill = "---\nname: skill\ndescription: D.\n---\n"
@@ -73,6 +73,11 @@ def test_a_data_config_can_say_everything(project, monkeypatch):
         (BASE + "run: 3", "reeval.yaml: Config() has no option 'run'. Did you mean 'runs'?"),
         (BASE + "runs: many", "Config(runs=...) takes a whole number (got 'many')"),
         (BASE + "runs: true", "takes a whole number (got True)"),
+        (BASE + "skip: no", "'no' would skip. Write false."),
+        (BASE + "compare: [plain, other]", "an arm is an environment, as in {name: plain}"),
+        ("harness: fake\nenvironment: {sandbox: fake, rules: ./AGENTS.md}", "{kind: file, path: ./AGENTS.md}"),
+        ("harness: fake\nenvironment: {sandbox: fake, files: {a: x, a/b: y}}", "'a' is both a file and a folder"),
+        ("environment: {skills: [./s]}", "The kind is one of: local, git, inline"),
         (BASE + "runs: 0", "runs must be at least 1"),
         (BASE + "gate: 80", "must be from 0 to 1 (got 80)"),
         (BASE + "timeout: 5 minutes", "timeout takes a duration above zero"),
@@ -128,6 +133,11 @@ def test_a_mistake_in_data_names_the_file_the_cause_and_the_fix(project, text, m
         ("@evaluate('b', harness=fake_harness)\ndef _(c): pass", "Call it: fake_harness()."),
         ("@evaluate('b', harness=fake_sandbox())\ndef _(c): pass", "takes a Harness"),
         ("@evaluate('b')\ndef _(c): assert c.judge('Good?')", "calls c.judge(), but has no judge"),
+        ("def f(): assert (1 == 2, 'no')", "b.eval.py:7: this asserts a tuple"),
+        ("evaluate('b')\ndef _(c): pass", 'evaluate("b") is on no function'),
+        ("@group('b')\ndef _(c): pass", "group() is no decorator"),
+        ("evaluate('b', compare=[])", "takes compare(baseline, variant)"),
+        ("raise GeneratorExit", "b.eval.py:7: GeneratorExit"),
         ("compare(Environment('a'))", "at least one variant"),
         ("compare(Environment('a'), fake_harness())", "not both"),
         ("Environment('a').extend('b', skill=[])", "extend() has no option 'skill'. Did you mean 'skills'?"),

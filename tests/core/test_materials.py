@@ -50,6 +50,13 @@ def test_a_missing_repository_or_ref_stops_the_plan(project, repository):
     assert "git could not clone" in refusal(project, environment="workspace=git('nowhere')")
 
 
+def test_a_copy_of_the_projects_own_folder_has_neither_its_keys_nor_its_evals(project):
+    project.write({".env.local": "K=dummy-value", "src/.env": "FIXTURE=1", "src/evals/a": ""})
+    wanted = ["./reeval.config.py", "./src/.env", "./src/evals/a"]
+    body = f"assert c.exec('find . -type f | sort').stdout.split() == {wanted}"
+    run(project, body, environment="files={'.': directory('.')}").passed()
+
+
 def test_a_directory_keeps_modes_links_and_empty_folders(project):
     project.write({"s/run.sh": "echo ran", "s/.git/HEAD": "", "s/build/x": "", "s/src/build": "", "s/src/a.log": ""})
     (project.root / "s/run.sh").chmod(0o755)
@@ -150,6 +157,20 @@ def test_no_value_appears_in_any_record_log_diff_or_message(project):
     assert ended.exit_code == 1 and "[secret T_KEY]" in ended.stdout
     assert "lue-123" not in everything
     assert "goes into the sandbox as it is: T_KEY" in ended.stdout
+
+
+def test_the_body_sees_a_secret_in_the_diff_and_messages_never_show_part_of_one(project):
+    project.write({".env": f"T_KEY=dummy-{'0123456789' * 10}-value"})
+    body = """
+        turn, key = c.send('Go.'), c.exec('printf %s $K').stdout
+        assert key in turn.diff and turn.changed_files == [key]
+        thread = threading.Thread(target=print, args=[key]); thread.start(); thread.join()
+        c.note('shortened in the message', key)
+    """
+    script = [[{"exec": "echo $K > $K"}]]
+    write(project, body, head="import threading", harness=f"script={script}", environment="env={'K': secret('T_KEY')}")
+    ended = project.reeval("run")
+    assert "c.note() takes a label" in ended.stdout and "01234" not in ended.stdout + ended.stderr
 
 
 def test_a_value_that_a_cut_split_is_removed_on_both_sides():

@@ -129,6 +129,24 @@ def test_ids_and_fingerprints_survive_a_new_seed_a_comment_and_a_move(project, t
     assert (first.cells, first.order) == (second.cells, second.order)
 
 
+def test_arms_that_the_layers_make_identical_get_a_note(project):
+    arms = "compare=compare(Environment('a'), Environment('b', rules='Use tabs.'))"
+    write(project, options=arms, config="profiles={'p': {'environment': Environment('p', rules='Be kind.')}}")
+    assert plan_of(project).manifest.notes == ()
+    assert "fake/b/fake is the same as its baseline" in plan_of(project, profile="p").manifest.notes[0]
+
+
+def test_a_comparison_whose_body_always_raises_is_no_pass(project):
+    assert run(project, "c.sned('Go.')", options=ARMS).exit_code == 3
+
+
+def test_skipping_one_arms_failures_invents_no_lift(project):
+    body = "if not c.check('made', c.send('Go.').changed_files) and c.read_file('b'): c.skip('nothing to test')"
+    arms = "runs=40, compare=compare(Environment('a'), Environment('b', files={'b': 'x'}))"
+    lift = run(project, body, harness="flake_rate=0.5, files={'a': ''}", options=arms).doc["cells"][1]["lift"]
+    assert lift["p"] < 0.05 and lift["verdict"] == "undecided"
+
+
 def test_a_plan_over_the_limit_is_refused(project):
     assert "over the limit of 1,000,000" in refusal(project, options="runs=10**9")
 

@@ -67,6 +67,32 @@ def test_resume_refuses_and_names_what_changed(project, change, named):
     assert f": {named}. Undo" in str(raised.value)
 
 
+@pytest.mark.parametrize(
+    ("given", "named"),
+    [
+        ({"body": "c.send(VALUE)"}, "the eval"),
+        ({"body": "c.send(prompt())"}, "the eval"),
+        ({"config": "judge=fake_judge(lambda shown: len(VALUE) / 10)"}, "the judge"),
+    ],
+)
+def test_resume_sees_a_change_in_data_that_was_read_at_import(project, given, named):
+    project.write({"value.txt": "one"})
+    run(project, head=f"VALUE = Path('{project.root}/value.txt').read_text()\ndef prompt(): return VALUE", **given)
+    project.write({"value.txt": "other"})
+    with pytest.raises(UsageError, match=f"same thing: {named}"):
+        resumed(project)
+
+
+@pytest.mark.slow
+def test_resume_sees_a_change_in_a_module_from_the_path_and_keeps_the_concurrency(project):
+    project.write({"lib/far.py": "def check(): pass"})
+    write(project, "c.infra_error('down')", head=f"sys.path.append('{project.root}/lib'); import far", options="runs=3")
+    project.reeval("run", "--concurrency", "1")
+    assert "3 attempts, 1 at once" in project.reeval("run", "--resume").stderr
+    project.write({"lib/far.py": "def check(): assert False"})
+    assert 'the eval "one" in evals/one.eval.py changed' in project.reeval("run", "--resume").stderr
+
+
 def test_resume_refuses_flags_that_would_choose_other_attempts(project):
     run(project)
     assert resumed(project, seed=0, runs=None, filters=()).exit_code == 0
@@ -135,6 +161,12 @@ def test_regrade_says_where_a_prompt_changed_and_never_makes_up_a_turn(project):
 def test_regrade_keeps_the_outcome_of_an_agent_that_never_finished(project, harness, ending):
     run(project, harness=harness, options="timeout=0.3")
     assert again(regrade, project).ending == ending
+
+
+def test_regrade_counts_moved_outcomes_and_doubts_those_of_an_unchanged_eval(project):
+    run(project, "c.send('Go.'); assert c.read_file('~/rc')", harness="files={'~/rc': 'x'}").passed()
+    notes = again(regrade, project).doc["notes"]
+    assert "Outcomes that moved: 1 from pass to fail." in notes and "can't restore" in notes[-1]
 
 
 def test_regrade_mends_a_judges_failure(project):

@@ -49,6 +49,15 @@ def test_stand_ins_take_the_cells_layout_and_may_depend_on_the_case(project):
     assert (exit_code, len(proofs)) == (0, 6)
 
 
+def test_only_what_was_proved_is_called_verified(project):
+    write(project, SOUND, options=f"oracle={RIGHT}")
+    more = "from reeval_core import *\nevaluate('a')(lambda c: c.skip('no node'))\n"
+    more += "evaluate('b')(lambda c: c.check('x', 0) or None)"
+    project.write({"evals/more.eval.py": more})
+    shown = project.reeval("verify").stdout
+    assert "skip    a: no node" in shown and shown.endswith("Verified 1 eval; 1 only shown to fail; 1 skipped.\n")
+
+
 @pytest.mark.slow
 def test_the_command_names_the_eval_and_leaves_the_runs_alone(project):
     write(project, "c.send('Go.')", options=f"oracle={RIGHT}, cases={{'k': 1}}")

@@ -13,6 +13,7 @@ from reeval_sandbox_fake import fake_sandbox
 # Stand-ins, so this runs with no key and no Docker. `reeval plugins` lists the real ones.
 config = Config(
     harness=fake_harness(
+        script=[[{"exec": "cat ~/.agents/skills/house-greeting/SKILL.md"}]],
         files={"greet.sh": 'echo "Hello, $1"\\n'},
         with_skill={"files": {"greet.sh": 'echo "Ahoy, $1!"\\n'}},
     ),
