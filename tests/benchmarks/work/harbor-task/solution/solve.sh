@@ -1,0 +1,3 @@
+#!/bin/sh
+ls
+echo hello > greet.js
