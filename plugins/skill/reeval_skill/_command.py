@@ -9,7 +9,16 @@ import click
 from attrs import fields_dict
 
 from reeval_core import Config, UsageError
-from reeval_core.cli import options
+from reeval_core.cli.options import (
+    case_option,
+    concurrency_option,
+    config_option,
+    harness_option,
+    json_option,
+    keep_failed_option,
+    profile_option,
+    verbose_option,
+)
 from reeval_core.toolkit import printable, read_skill, seconds
 from reeval_core.workflows import Selection, report_plan, report_run, results_only, run_plan
 from reeval_skill._evals_file import EVALS_FILE, has_evals, template
@@ -34,13 +43,13 @@ def _duration(_context: click.Context, _option: click.Parameter, text: str | Non
 
 @click.command(COMMAND, cls=_SkillCommand)
 @click.argument("path")
-@options.harness_option
+@harness_option
 @click.option("--against", metavar="PATH|REF", help="Compare with this other version: a folder or a git ref.")
 @click.option("--sandbox", metavar="KIND", help="By default the config's, or an isolating one that works here.")
 @click.option("--judge", metavar="KIND[:MODEL]", help="By default the config's, or a model of the agent's provider.")
-@options.config_option
-@options.profile_option
-@options.case_option
+@config_option
+@profile_option
+@case_option
 @click.option("--runs", type=click.IntRange(min=1), metavar="N", help="Attempts for each prompt and arm.")
 @click.option("--until-decided", is_flag=True, help="Treat the runs as a cap, and stop once there is a verdict.")
 @click.option(
@@ -50,14 +59,14 @@ def _duration(_context: click.Context, _option: click.Parameter, text: str | Non
     help="Exit 1 unless the lift is shown to be at least this.",
 )
 @click.option("--timeout", callback=_duration, metavar="DURATION", help="The time limit of one attempt, such as 5m.")
-@options.concurrency_option
+@concurrency_option
 @click.option("--seed", type=int, metavar="N", help="Fixes the order of the prompts.")
 @click.option("--dry-run", is_flag=True, help="Print the plan and what it would take, and run nothing.")
 @click.option("--init", is_flag=True, help=f"Write a template to the skill's {EVALS_FILE}, and run nothing.")
-@options.keep_failed_option
+@keep_failed_option
 @click.option("--record-model", is_flag=True, help="Keep the model's replies, for the replay gateway.")
-@options.json_option
-@options.verbose_option
+@json_option
+@verbose_option
 def command(
     config: Path | None,
     cases: tuple[str, ...],
