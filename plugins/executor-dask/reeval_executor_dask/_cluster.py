@@ -30,7 +30,7 @@ async def existing(address: str, wait: float, security: Any = None) -> AsyncIter
     async with contextlib.AsyncExitStack() as stack:
         stack.enter_context(_quiet())
         try:
-            client = distributed.Client(
+            client = distributed.Client(  # type: ignore[no-untyped-call]
                 address,
                 asynchronous=True,
                 set_as_default=False,
@@ -54,7 +54,7 @@ async def existing(address: str, wait: float, security: Any = None) -> AsyncIter
 async def local(workers: int, wait: float) -> AsyncIterator[Any]:
     """A scheduler and workers on this event loop. They only pass bytes: the runners are the processes."""
     # Whoever can connect to a Dask cluster can run code on it, and other users can reach loopback too.
-    security = distributed.Security.temporary()
+    security = distributed.Security.temporary()  # type: ignore[no-untyped-call]
     common = {"host": _LOOPBACK, "protocol": "tls", "security": security, "dashboard_address": f"{_LOOPBACK}:0"}
     async with contextlib.AsyncExitStack() as stack:
 

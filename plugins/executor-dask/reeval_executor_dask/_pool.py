@@ -40,7 +40,7 @@ class Pool(Workers):
         self._watcher = asyncio.ensure_future(self._watch())
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, *exception: object) -> None:
         self._watcher.cancel()
         closing = [asyncio.ensure_future(link.close()) for link, _ in self._links.values()]
         for _, task in self._links.values():
@@ -62,7 +62,7 @@ class Pool(Workers):
                 if len(self._links) < count and not self._refused and time.monotonic() > deadline:
                     raise UsageError(
                         f"after {format_duration(self._wait)} the cluster has {plural(len(self._links), 'worker')}, "
-                        f"and the run needs {count}. Start more with `dask worker`, or give the executor a longer `wait`."
+                        f"and the run needs {count}. Start more with `dask worker`, or raise the executor's `wait`."
                     )
                 await self._change()
         except asyncio.CancelledError:

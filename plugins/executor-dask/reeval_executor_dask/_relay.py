@@ -39,7 +39,10 @@ async def reeval_open(token: str) -> None:
     with theirs:
         # In a session of its own, a terminal's Ctrl-C doesn't reach it before the coordinator has its say.
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "reeval_executor_dask._runner"], stdin=theirs, stdout=2, start_new_session=True
+            [sys.executable, "-P", "-m", "reeval_executor_dask._runner"],
+            stdin=theirs.fileno(),
+            stdout=2,
+            start_new_session=True,
         )
     _runners[token] = runner = _Runner(process, *await asyncio.open_connection(sock=ours, limit=BATCH), asyncio.Event())
 
