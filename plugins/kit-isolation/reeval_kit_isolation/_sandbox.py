@@ -122,7 +122,7 @@ async def _serving(link: Link, proxy: "Proxy", monitor: Monitor) -> AsyncIterato
         nonlocal told
         if port == wire.TURNED_AWAY and not told:
             told = True
-            monitor.log("proxy.log", f"closed new connections: {wire.MOST_CONNECTIONS} were open, and none had ended\n")
+            monitor.log("proxy.log", f"closed new connections: {wire.MOST_CONNECTIONS} were open, and most were idle\n")
         # The helper keeps to its own limit, but doesn't count a connection whose client left before its reply.
         if len(tasks) >= 2 * wire.MOST_CONNECTIONS or port > 65535:
             channel.close()

@@ -227,16 +227,21 @@ class TestHelper(Suite):
 
     @pytest.mark.slow
     @check
-    async def test_a_connection_does_not_wait_for_ever_behind_idle_ones(self, start):
+    async def test_a_connection_waits_behind_busy_ones_but_not_behind_idle_ones(self, start):
         async with start(patience=6) as box:
             address = "127.0.0.1", int((await output(box, "echo $http_proxy")).rpartition(":")[2])
             with contextlib.ExitStack() as stack:
                 clients = (socket.create_connection(address, 60) for _ in range(wire.MOST_CONNECTIONS + 2))
-                first, *_, last = map(stack.enter_context, clients)
+                *admitted, _, last = map(stack.enter_context, clients)
+                for _ in range(8):
+                    for client in admitted:
+                        client.sendall(b"G")
+                    await asyncio.sleep(0.5)
+                assert "proxy.log" not in start.monitor.logs
                 assert await asyncio.to_thread(last.recv, 1) == b""
-                first.sendall(b"nonsense\r\n\r\n")
-                assert await asyncio.to_thread(first.recv, 12) == b"HTTP/1.1 400"
-            assert start.monitor.logs["proxy.log"].count(b"200 were open, and none had ended") == 1
+                admitted[0].sendall(b"\r\n\r\n")
+                assert await asyncio.to_thread(admitted[0].recv, 12) == b"HTTP/1.1 400"
+            assert start.monitor.logs["proxy.log"].count(b"200 were open, and most were idle") == 1
 
     @check
     async def test_a_port_that_cant_be_forwarded_is_named(self, start):

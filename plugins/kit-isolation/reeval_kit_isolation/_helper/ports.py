@@ -11,6 +11,8 @@ from reeval_kit_isolation._helper.streams import Connection, Link
 
 PROXY = 0
 
+_MOST_IDLE = wire.MOST_CONNECTIONS // 2
+
 
 class Ports:
     def __init__(self, link: Link):
@@ -18,7 +20,7 @@ class Ports:
         self._listeners: dict[int, list[_socket.socket]] = {}
         self._next_channel = wire.FIRST_CONNECTION
         self._paused_until = 0.0
-        self._longest_wait = self._wait_until = 0.0
+        self._longest_wait = self._admitted_at = 0.0
 
     def open_proxy(self, longest_wait: float) -> int:
         self._longest_wait = longest_wait
@@ -40,17 +42,14 @@ class Ports:
                 self._listeners[port].append(_listen(_socket.AF_INET6, "::1", port))
 
     def accepting(self) -> dict[int, int]:
-        """The port of each listening descriptor. With too many connections, new ones wait their turn.
-
-        They don't wait for ever: a client's pool may keep its idle connections until these have had replies.
-        """
-        if time.monotonic() < (self._wait_until if self._is_full() else self._paused_until):
+        """The port of each listening descriptor. With too many connections, new ones wait their turn."""
+        if time.monotonic() < self._paused_until or (self._is_full() and not self._is_stuck()):
             return {}
         return {listener.fileno(): port for port, listeners in self._listeners.items() for listener in listeners}
 
     def accept(self, fd: int, port: int) -> None:
         full = self._is_full()
-        if full and time.monotonic() < self._wait_until:  # Another listener has just taken the last place.
+        if full and not self._is_stuck():  # Another listener has just taken the last place.
             return
         listener = next(listener for listener in self._listeners[port] if listener.fileno() == fd)
         try:
@@ -58,7 +57,7 @@ class Ports:
         except (BlockingIOError, ConnectionError):
             return
         except OSError:  # Out of descriptors or memory.
-            self._paused_until = self._wait_until = time.monotonic() + 0.1
+            self._paused_until = time.monotonic() + 0.1
             return
         if full:
             client.close()
@@ -66,7 +65,7 @@ class Ports:
         else:
             client.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
             Connection(self._link, self._next_channel, client)
-            self._wait_until = time.monotonic() + self._longest_wait
+            self._admitted_at = time.monotonic()
         self._link.send(wire.CONNECTED, self._next_channel, wire.NUMBER.pack(port))
         self._next_channel += 1
 
@@ -76,6 +75,11 @@ class Ports:
 
     def _is_full(self) -> bool:
         return len(self._connections()) >= wire.MOST_CONNECTIONS
+
+    def _is_stuck(self) -> bool:
+        """A client's pool may keep its idle connections until the waiting ones have had their replies."""
+        since = time.monotonic() - self._longest_wait
+        return self._admitted_at < since and sum(c.used_at < since for c in self._connections()) > _MOST_IDLE
 
     def _connections(self) -> list[Connection]:
         return [stream for stream in self._link.streams.values() if isinstance(stream, Connection)]

@@ -176,6 +176,15 @@ class Connection(Stream):
         super().__init__(link, channel, client.fileno(), reads=True, writes=True)
         self._client = client
         self._deadline: float | None = None
+        self.used_at = time.monotonic()
+
+    def ready(self) -> None:
+        self.used_at = time.monotonic()
+        super().ready()
+
+    def take(self, kind: int, payload: bytes) -> None:
+        self.used_at = time.monotonic()
+        super().take(kind, payload)
 
     def expire(self) -> None:
         """Closing a socket that has unread data can lose the reply, so a client gets a moment to close first."""
