@@ -23,8 +23,11 @@ _CONTEXT = re.compile(
 )
 _KEY = re.compile(r"API key (?:not valid|expired)|(?:incorrect|invalid) API key", re.IGNORECASE)
 _CREDIT = re.compile(
-    r"insufficient_quota|credit balance is too low|insufficient (?:credits|balance|funds)", re.IGNORECASE
+    r"insufficient_quota|credit balance is too low|insufficient (?:credits|balance|funds)"
+    r"|key limit exceeded|specified (?:workspace )?API usage limits|used all available credits",
+    re.IGNORECASE,
 )
+_OVER_ALLOWANCE = re.compile(r"request too large .* tokens per min", re.IGNORECASE)
 
 
 def cause_of(error: ProviderError) -> Cause:
@@ -34,9 +37,11 @@ def cause_of(error: ProviderError) -> Cause:
         return "key"
     if error.status == 402 or _CREDIT.search(words):
         return "credit"
+    if _OVER_ALLOWANCE.search(words):  # No wait would help, and the limit is the account's, not the model's.
+        return "refusal"
     if error.status == 429:
         return "rate"
-    if error.status == 413 or _CONTEXT.search(words):
+    if _CONTEXT.search(words):
         return "context"
     return "outage" if error.status >= 500 or error.status == 408 else "refusal"
 

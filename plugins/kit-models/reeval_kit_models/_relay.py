@@ -182,7 +182,7 @@ class Relay:
                 "Lower max_concurrent, or raise retries.rate_limit_wait.",
             ),
             "outage": ("failed", "Check that it is up, then use `reeval run --resume`."),
-        }.get(cause, ("refused the call", "Check the model's name and options."))
+        }.get(cause, ("refused the call", "Check the model's name and options, and the account's limits."))
         said = printable(" ".join(error.message.split())[:500]).rstrip(".")
         return InfraError(
             f"the model provider (gateway {self._route.gateway}) {what}: HTTP {error.status}: {said}. {fix}",

@@ -143,6 +143,9 @@ def test_a_wait_longer_than_allowed_is_not_begun():
         (400, {"message": "API key not valid. Please pass a valid API key."}, "rejected TEST_KEY"),
         (429, {"message": "Check your plan.", "code": "insufficient_quota"}, "no credit"),
         (402, "pay", "no credit"),
+        (403, {"message": "Key limit exceeded (total limit)."}, "no credit"),
+        (400, {"message": "You have reached your specified API usage limits."}, "no credit"),
+        (429, "Your team has either used all available credits or reached its monthly spending limit.", "no credit"),
     ],
 )
 def test_an_unusable_key_halts_whatever_its_status(status, error, words):
@@ -242,6 +245,23 @@ def test_a_context_that_grew_too_long_is_the_agents_unless_it_recovers(api):
             return stuck.status, agent.meter.finish(TurnResult()).status, agent.monitor.failures
 
     assert asyncio.run(run()) == ("gave-up", "completed", [])
+
+
+OVER_ALLOWANCE = {"message": "Request too large for m on tokens per minute (TPM): Limit 6000, Requested 6294."}
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "ending"),
+    [
+        (413, {"error": {"type": "request_too_large", "message": "Too many bytes."}}, "gave-up"),
+        (413, {"error": OVER_ALLOWANCE}, "error"),
+        (429, {"error": OVER_ALLOWANCE}, "error"),
+        (413, b"<html>413 Request Entity Too Large</html>", "error"),
+    ],
+)
+def test_an_accounts_or_a_web_servers_limit_on_size_is_not_a_full_context(status, body, ending):
+    with provider(respond(status, body)) as (gateway, server):
+        assert (one_turn(gateway)[0].status, len(server.requests)) == (ending, 1)
 
 
 def test_only_the_model_apis_own_paths_are_sent_on():
