@@ -119,10 +119,12 @@ class Meter:
         # The code under test may call the same API with a key of its own.
         key = self._route.key
         our_key = call.main or (key is not None and key.placeholder in f"{call.url} {call.headers}")
+        # Nor can the agent do without a subagent on another model, or the summary that mends a full context.
+        needed = working or (our_key and (self._overflowed() or (conversation.tools and not conversation.structured)))
         if error is None:
             if call.main or (working and (not self._main_failed or self._overflowed())):
                 self._errors.clear()
-        elif (our_key and cause_of(error) in ("key", "credit")) or (lasting and working):
+        elif (our_key and cause_of(error) in ("key", "credit")) or (lasting and needed):
             self._fail(self._relay.explain(error))
         elif working:
             self._main_failed = call.main or (self._main_failed and bool(self._errors))

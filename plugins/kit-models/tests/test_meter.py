@@ -247,6 +247,27 @@ def test_a_context_that_grew_too_long_is_the_agents_unless_it_recovers(api):
     assert asyncio.run(run()) == ("gave-up", "completed", [])
 
 
+@pytest.mark.parametrize(
+    ("overflow", "side_call", "failures"),
+    [(True, {"tools": ()}, 1), (False, {"model": "small"}, 1), (False, {"tools": ()}, 0)],
+    ids=["compaction", "subagent", "title"],
+)
+def test_an_outage_in_a_side_call_that_the_work_needs_is_not_the_agents(overflow, side_call, failures):
+    async def run(gateway):
+        async with caller(gateway) as agent:
+            await agent.turn("Go.")
+            await agent.call("Something else.", **side_call)
+            return agent.monitor.failures
+
+    def answer(request):
+        if b"Something else." in request.body:
+            return respond(503, {})
+        return respond(400, {"error": "prompt is too long"}) if overflow else answered(request)
+
+    with provider(then=answer) as (gateway, _):
+        assert ["HTTP 503" in str(failure) for failure in asyncio.run(run(gateway))] == [True] * failures
+
+
 OVER_ALLOWANCE = {"message": "Request too large for m on tokens per minute (TPM): Limit 6000, Requested 6294."}
 
 
