@@ -58,4 +58,4 @@ def openrouter(*, key: str = "OPENROUTER_API_KEY", id: str = "openrouter") -> Ga
 @checked
 def vercel(*, key: str = "AI_GATEWAY_API_KEY", id: str = "vercel") -> Gateway:
     """Send model calls through Vercel's AI Gateway. `key` names the variable that holds its key."""
-    return _Hosted(id, "https://ai-gateway.vercel.sh", check_key_name("vercel", key), ())
+    return _Hosted(id, "https://ai-gateway.vercel.sh", check_key_name("vercel", key), (("xai", "spacexai"),))

@@ -29,6 +29,8 @@ from reeval_kit_models import APIS, respond
             "anthropic/claude-opus-4.1",
         ),
         (vercel(), "responses", "gpt-5", "https://ai-gateway.vercel.sh/v1", "openai/gpt-5"),
+        (vercel(), "responses", "grok-4.5", "https://ai-gateway.vercel.sh/v1", "spacexai/grok-4.5"),
+        (openrouter(), "responses", "spacexai/grok-4.5", "https://openrouter.ai/api/v1", "x-ai/grok-4.5"),
         (endpoint("http://localhost:1/"), "chat-completions", "openai/x", "http://localhost:1/v1", "openai/x"),
         (endpoint("https://a.test/b/v1/chat/completions"), "chat-completions", "x", "https://a.test/b/v1", "x"),
         (endpoint("https://a.test/v1", api="messages", model="y"), "messages", None, "https://a.test", "y"),

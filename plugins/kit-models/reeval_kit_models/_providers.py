@@ -44,7 +44,7 @@ _PROVIDERS = {
     "mistral": _Provider({"chat-completions": "https://api.mistral.ai/v1"}, ("MISTRAL_API_KEY",)),
     "groq": _Provider({"chat-completions": "https://api.groq.com/openai/v1"}, ("GROQ_API_KEY",), "gsk_"),
 }
-_ALIASES = {"gemini": "google", "x-ai": "xai", "mistralai": "mistral"}
+_ALIASES = {"gemini": "google", "x-ai": "xai", "spacexai": "xai", "mistralai": "mistral"}
 
 
 def split_model(model: str) -> tuple[str | None, str]:
