@@ -140,7 +140,7 @@ async def _start_workers(plan: Plan, run: RunContext, stop: Stop, keep_failed: b
 def _with_concurrency(plan: Plan, workers: Workers | None, attempts: int) -> Manifest:
     manifest = plan.manifest
     if workers:
-        return evolve(manifest, concurrency=min(plan.concurrency or workers.slots, workers.slots))
+        return evolve(manifest, concurrency=max(1, min(plan.concurrency or attempts, workers.slots, attempts)))
     wanted = max(1, min(manifest.concurrency, attempts))
     if (allowed := fit_open_files(wanted)) == wanted:
         return evolve(manifest, concurrency=wanted)

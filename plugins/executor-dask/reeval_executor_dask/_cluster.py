@@ -39,7 +39,7 @@ async def existing(address: str, wait: float, security: Any = None) -> AsyncIter
                 timeout=wait,
                 connection_limit=_MOST_CONNECTIONS,
             )
-            stack.push_async_callback(_close, client)
+            stack.push_async_callback(_close, [client])
             await client
         except (OSError, RuntimeError, TypeError, ValueError) as error:
             raise UsageError(
@@ -56,19 +56,21 @@ async def local(workers: int, wait: float) -> AsyncIterator[Any]:
     # Whoever can connect to a Dask cluster can run code on it, and other users can reach loopback too.
     security = distributed.Security.temporary()  # type: ignore[no-untyped-call]
     common = {"host": _LOOPBACK, "protocol": "tls", "security": security, "dashboard_address": f"{_LOOPBACK}:0"}
+    nodes: list[Any] = []
+
+    async def start(node: Any) -> Any:
+        nodes.append(node)
+        await node
+        node.http_server.stop()  # Dask opens this port even without a dashboard.
+        return node
+
     async with contextlib.AsyncExitStack() as stack:
-
-        async def start(node: Any) -> Any:
-            stack.push_async_callback(_close, node)
-            await node
-            node.http_server.stop()  # Dask opens this port even without a dashboard.
-            return node
-
         stack.enter_context(_quiet())
         stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
         folder = str(owned_folder(PREFIX))
         stack.callback(remove_tree, folder)
         stack.enter_context(dask.config.set({"temporary-directory": folder}))
+        stack.push_async_callback(_close, nodes)
         scheduler = await start(distributed.Scheduler(port=0, dashboard=False, **common))
         for number in range(1, workers + 1):
             await start(
@@ -77,8 +79,14 @@ async def local(workers: int, wait: float) -> AsyncIterator[Any]:
         yield await stack.enter_async_context(existing(scheduler.address, wait, security))
 
 
-async def _close(node: Any) -> None:
-    closing = asyncio.ensure_future(node.close())
+async def _close(nodes: list[Any]) -> None:
+    """Newest first, and without keeping the run waiting."""
+
+    async def close() -> None:
+        for node in reversed(nodes):
+            await node.close()
+
+    closing = asyncio.ensure_future(close())
     closing.add_done_callback(lambda _: closing.cancelled() or closing.exception())
     await asyncio.wait([closing], timeout=_CLOSE_PATIENCE)
 

@@ -71,18 +71,16 @@ def test_an_eval_that_kills_its_runner_costs_only_itself(study, remote):
     assert "lost on each of 3 tries" in attempts["0"]["error"]["message"]
 
 
-def shadow(folder, name, version):
-    """A folder that, first on the path, makes a distribution look like another version with no entry points."""
+def shadow(folder, name, version, entry_points=""):
+    """Fill a folder that, first on the path, stands in for an installed distribution's metadata."""
     info = folder / f"{name.replace('-', '_')}-{version}.dist-info"
     info.mkdir(parents=True)
     (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
-    return info
+    (info / "entry_points.txt").write_text(f"[reeval.sandboxes]\n{entry_points}")
 
 
 def test_unfit_workers_are_named_before_any_work(study, cluster, remote, guard, tmp_path):
-    (shadow(tmp_path / "old", "reeval-sandbox-fake", "0.0.9") / "entry_points.txt").write_text(
-        "[reeval.sandboxes]\nfake = reeval_sandbox_fake:fake_sandbox\n"
-    )
+    shadow(tmp_path / "old", "reeval-sandbox-fake", "0.0.9", "fake = reeval_sandbox_fake:fake_sandbox")
     shadow(tmp_path / "bare", "reeval-judge-fake", "0.1.0+src")
     shadow(tmp_path / "oldest", "reeval-executor-dask", "0.0.1")
     paths = {name: {"PYTHONPATH": f"{guard['PYTHONPATH']}:{tmp_path / name}"} for name in ("old", "bare", "oldest")}
@@ -109,6 +107,20 @@ def test_unfit_workers_are_named_before_any_work(study, cluster, remote, guard, 
     assert "it has reeval-executor-dask 0.0.1, not 0.1.0+src" in causes["oldest"]
     assert "Plugins that it lacks: reeval-judge-fake." in causes["bare"]
     assert "API_KEY is not set" in causes["keyless"] and "where the worker starts" in causes["keyless"]
+
+
+def test_a_worker_with_few_open_files_gets_fewer_slots(study, remote):
+    study.write(
+        """
+        import resource
+        if worker() == "two":
+            resource.setrlimit(resource.RLIMIT_NOFILE, (80, 80))
+        evaluate("a", runs=4)(lambda c: None)
+        """
+    )
+    ran = study.run(remote)
+    assert ran.exit_code == 0
+    assert "runs 1 at once, not 2" in ran.stderr and "2 workers, 3 slots" in ran.stderr
 
 
 def test_a_config_that_fails_on_a_worker_does_not_send_its_secret(study, cluster, remote):

@@ -61,7 +61,7 @@ def tls_settings(folder, authority, issuer):
     authority.cert_pem.write_to_path(folder / "ca.pem")
     issuer.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "own.pem")
     prefix = "DASK_DISTRIBUTED__COMM__"
-    roles = {f"{prefix}TLS__{role}__CERT": str(folder / "own.pem") for role in ("SCHEDULER", "worker()", "CLIENT")}
+    roles = {f"{prefix}TLS__{role}__CERT": str(folder / "own.pem") for role in ("SCHEDULER", "WORKER", "CLIENT")}
     return {f"{prefix}REQUIRE_ENCRYPTION": "True", f"{prefix}TLS__CA_FILE": str(folder / "ca.pem"), **roles}
 
 
