@@ -14,7 +14,7 @@ from reeval_kit_models._conversation import ProviderError, Reply
 from reeval_kit_models._failures import cause_of
 from reeval_kit_models._options import MeterOptions
 from reeval_kit_models._relay import Relay
-from reeval_kit_models._treatment import holds_prompt, lists_skill, missing_rules
+from reeval_kit_models._treatment import find_skill, holds_prompt, missing_rules
 from reeval_kit_models._wire import ModelCall, read_call, respond_with_error, within_api
 
 
@@ -142,14 +142,14 @@ class Meter:
             if absent and self._sends_rules:
                 missing.append(f"the text of {context.layout.rules_file}")
         for skill in context.skills:
-            listed = lists_skill(shown, skill.name, self._prompt or "")
-            self._monitor.treatment(f"skill {skill.name}", verified=listed and self._sends_skills)
+            listed, sure = find_skill(shown, skill, f"{self._prompt}\n{context.rules or ''}")
+            self._monitor.treatment(f"skill {skill.name}", verified=sure and self._sends_skills)
             if not listed and self._sends_skills:
                 missing.append(f"the skill {skill.name!r} (in {skill.path})")
         if missing:
             raise InfraError(
                 f"the agent's first request to the model lacks {' and '.join(missing)}, so the attempt would "
-                "measure nothing. Check a skill's front matter, and that no setting or argument turns these off."
+                "measure nothing. Check that no setting, argument or front matter turns that off."
             )
 
 

@@ -1,10 +1,16 @@
 """Whether the prompt, the rules and the skills can be found in what a model is shown."""
 
 import html
+import posixpath
 import re
+
+from reeval_core.protocols import InstalledSkill
 
 _START = 1000
 """The characters at the start of the rules that decide whether they came at all."""
+
+_DESCRIPTION_START = 40
+"""The characters of a skill's description that are looked for, as agents cut long ones."""
 
 # Agents drop a rules file's front matter and comments, and put a file's text in place of `@path`.
 _NOT_SENT = re.compile(r"\A---\n.*?\n---\n|<!--.*?(?:-->|\Z)|(?<!\S)@\S+", re.DOTALL)
@@ -20,10 +26,22 @@ def holds_prompt(text: str, prompt: str) -> bool:
     return squashed(prompt[:2000])[:200] in squashed(text[:200_000] + text[200_000:][-200_000:]) or prompt in text
 
 
-def lists_skill(text: str, name: str, prompt: str) -> bool:
-    """Whether the name is there more often than the prompt alone would put it there."""
-    pattern = re.compile(rf"(?:(?<![\w-])|(?<=\\n)){re.escape(name)}(?![\w-])")
-    return len(pattern.findall(text)) > len(pattern.findall(prompt))
+def find_skill(text: str, skill: InstalledSkill, users_words: str) -> tuple[bool, bool]:
+    """Whether the skill is named, and whether it is surely this one, beyond what the user's own words hold.
+
+    A name such as "review" is in any system prompt, so it counts only at the head of an entry in a list, or
+    along with the skill's description or file.
+    """
+
+    def added(pattern: str) -> bool:
+        return len(re.findall(pattern, text)) > len(re.findall(pattern, users_words))
+
+    name = rf"{re.escape(skill.name)}(?![\w-])"
+    description = squashed(skill.description)[:_DESCRIPTION_START]
+    described = squashed(text).count(description) > squashed(users_words).count(description) and bool(description)
+    file = rf"/{re.escape(posixpath.basename(skill.path))}/SKILL\.md"
+    sure = added(rf"(?:(?<![\w-])|(?<=\\n)){name}") and (described or added(file))
+    return sure or added(rf"(?m)(?:(?:^|\\n)[-*•] +[*`]*|<name>){name}(?! \w)"), sure
 
 
 def missing_rules(text: str, rules: str) -> tuple[bool, str | None]:

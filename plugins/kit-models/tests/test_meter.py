@@ -335,6 +335,24 @@ def test_a_missing_treatment_ends_the_attempt_before_any_call_is_paid_for(system
     assert (result.status, all(lazy.treatments.values())) == ("completed", False)
 
 
+@pytest.mark.parametrize(
+    ("system", "status", "verified"),
+    [
+        ("- review: Looks for &quot;smells&quot;.", "completed", True),
+        ("- review: (file: r0/review/SKILL.md)", "completed", True),
+        ("- review", "completed", False),
+        ("<name>review</name> The agent's own skill of that name.", "completed", False),
+        ("Always review your work.\n- review the tests", "error", False),
+        ("", "error", False),
+    ],
+)
+def test_a_skill_is_not_found_in_a_common_word_or_in_the_rules(system, status, verified):
+    rules = "- review: see skills/review/SKILL.md"
+    skills = (InstalledSkill("review", 'Looks for "smells".', "~/skills/review"),)
+    result, monitor = one_turn(scripted(HELLO), request={"system": f"{system}\n{rules}"}, rules=rules, skills=skills)
+    assert (result.status, monitor.treatments["skill review"]) == (status, verified)
+
+
 def test_rules_that_the_agent_cut_short_are_not_verified():
     rules = "".join(f"Rule number {n} stands.\n" for n in range(500))
     result, monitor = one_turn(scripted(HELLO), request={"system": rules[:5000]}, rules=rules)
