@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from reeval_core.protocols import InfraError, Layout, RunContext, UsageError
+from reeval_core.protocols import InfraError, Layout, RunContext, Sandbox, UsageError
 from reeval_core.toolkit import plural, printable, to_data
 from reeval_core.workflows import Selection, load_project, make_plan, project_root
 from reeval_sandbox_docker._engine import ENGINES, last_lines
@@ -41,12 +41,19 @@ def build(
     project = load_project(config)
     plan = make_plan(project, Selection(filters=filters, profile=profile, harnesses=harnesses), needs_keys=False)
     cells = [cell for cell in plan.cells if not cell.skip]
-    wanted = [(cell.sandbox, cell.layout) for cell in cells if isinstance(cell.sandbox, ContainerSandbox)]
+    started = [_unwrapped(cell.sandbox, cell.layout) for cell in cells]
+    wanted = [(sandbox, layout) for sandbox, layout in started if isinstance(sandbox, ContainerSandbox)]
     if not wanted:
         raise UsageError("none of these evals runs in docker() or podman(), so there is no image to build.")
     run = RunContext("image-build", project.root, progress=_tell)
     if failures := asyncio.run(_build(run, wanted, rebuild)):
         raise InfraError("\n\n".join(failures))
+
+
+def _unwrapped(sandbox: Sandbox, layout: Layout) -> tuple[Sandbox, Layout]:
+    """A sandbox that adds to a container, as a Harbor task's does, has `wrapped` and may have `adapt_layout`."""
+    adapt = getattr(sandbox, "adapt_layout", None)
+    return getattr(sandbox, "wrapped", sandbox), adapt(layout) if adapt else layout
 
 
 async def _build(run: RunContext, wanted: Sequence[tuple[ContainerSandbox, Layout]], rebuild: bool) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from reeval_core.hooks import Finding, hookimpl
 from reeval_core.protocols import Sandbox
 from reeval_sandbox_docker._engine import ENGINES, Engine, last_lines
-from reeval_sandbox_docker._leftovers import remove_abandoned_containers, remove_kept_images
+from reeval_sandbox_docker._leftovers import remove_kept_images, remove_leftovers
 
 _PATIENCE = 20.0
 
@@ -31,7 +31,7 @@ def _examine(engine: Engine, *, used: bool) -> Finding:
 def reeval_clean() -> Iterator[str]:
     for engine in ENGINES.values():
         if engine.installed and asyncio.run(engine.status(_PATIENCE)):
-            for name in asyncio.run(remove_abandoned_containers(engine, _PATIENCE)):
+            for name in asyncio.run(remove_leftovers(engine, _PATIENCE)):
                 yield f"{engine.title} container {name}"
             for tag in asyncio.run(remove_kept_images(engine, _PATIENCE)):
                 yield f"{engine.title} image {tag}"

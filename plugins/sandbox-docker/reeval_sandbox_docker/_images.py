@@ -47,12 +47,17 @@ _HINTS = {
 
 @frozen
 class ReadyImage:
-    """An image, the user to run it as, and that user's folders in it."""
+    """An image, the user to run it as, and that user's folders in it.
+
+    `own_user` and `entry_point` are the starting image's, which its containers here don't use.
+    """
 
     tag: str
     user: str
     home: str
     workspace: str
+    own_user: str
+    entry_point: tuple[str, ...]
 
 
 @frozen
@@ -79,7 +84,8 @@ class Images:
         else:
             name, title = source.rpartition("/")[2], source
         details = await self.run.once((self.engine, source), functools.partial(self._fetch, source))
-        user, home, workspace = account = _account(recipe, details.get("Config") or {})
+        config = details.get("Config") or {}
+        user, home, workspace = account = _account(recipe, config)
         text = our_layers(source, recipe.install, agent, [name for name, _ in recipe.variables], account)
         tag = _tag(agent.name if agent else name, _content(details), text, recipe.variables)
 
@@ -92,7 +98,9 @@ class Images:
                 self.run.progress(f"Built {tag} in {format_duration(time.monotonic() - began)}")
 
         await self.run.once((self.engine, self.options, tag), build_if_missing)
-        return ReadyImage(tag, user, home, workspace)
+        return ReadyImage(
+            tag, user, home, workspace, config.get("User") or "root", (*(config.get("Entrypoint") or ()),)
+        )
 
     async def _fetch(self, image: str) -> Mapping[str, Any]:
         if details := await self.engine.inspect(image):
@@ -192,7 +200,8 @@ def _is_root(user: str) -> bool:
 def _content(details: Mapping[str, Any]) -> object:
     """What makes an image what it is. Its id won't do, as that changes with labels and attestations."""
     config = details.get("Config") or {}
-    return details["RootFS"].get("Layers"), [config.get(key) for key in ("Env", "User", "WorkingDir", "Volumes")]
+    settings = [config.get(key) for key in ("Env", "User", "WorkingDir", "Volumes")]
+    return details["RootFS"].get("Layers"), settings, *filter(None, [config.get("Entrypoint")])
 
 
 def _tag(name: str, *content: object) -> str:

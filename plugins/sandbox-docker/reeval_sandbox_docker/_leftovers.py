@@ -3,12 +3,15 @@
 import asyncio
 import re
 import secrets
+import shutil
 import time
+from pathlib import Path
 
-from reeval_core.toolkit import owner, owner_is_gone
+from reeval_core.toolkit import abandoned_folders, owner, owner_is_gone
 from reeval_sandbox_docker._engine import REPOSITORY, Engine
 
 OWNER_LABEL = "reeval.owner"
+PODMAN_FOLDER = "reeval-podman"
 
 
 def container_name() -> str:
@@ -35,8 +38,14 @@ async def remove_container(engine: Engine, name: str, timeout: float) -> bool:
         await asyncio.sleep(0.05)
 
 
-async def remove_abandoned_containers(engine: Engine, timeout: float) -> list[str]:
-    """Return their names. An engine that doesn't answer has none."""
+def remove_folder(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+async def remove_leftovers(engine: Engine, timeout: float) -> list[str]:
+    """Remove ended runs' folders and containers, and name the latter. An engine that doesn't answer has none."""
+    for folder, _ in abandoned_folders(PODMAN_FOLDER):
+        remove_folder(folder)
     listed = await engine.call("ps", "--all", f"--filter=label={OWNER_LABEL}", "--format={{.Names}}", timeout=timeout)
     left = [name for name in listed.stdout.split() if _abandoned(name, "reeval")]
     return [name for name in left if await remove_container(engine, name, timeout)]

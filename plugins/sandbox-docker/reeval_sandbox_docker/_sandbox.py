@@ -3,30 +3,35 @@
 import asyncio
 import contextlib
 import functools
+import json
 import shlex
 import time
 from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
 
 from attrs import define, field, frozen
 
 from reeval_core.protocols import Layout, Monitor, RunContext, Sandbox, SandboxContext, StartedSandbox, UsageError
-from reeval_core.toolkit import owner, read_text
+from reeval_core.toolkit import owned_folder, owner, read_text
 from reeval_kit_isolation import CAPABILITIES, isolated
 from reeval_sandbox_docker._dockerfiles import PYTHON, stage_starts
 from reeval_sandbox_docker._engine import ENGINES, PODMAN, Engine, last_lines
 from reeval_sandbox_docker._images import PROXY_VARIABLES, Images, ReadyImage
 from reeval_sandbox_docker._leftovers import (
     OWNER_LABEL,
+    PODMAN_FOLDER,
     container_name,
     kept_tag,
-    remove_abandoned_containers,
     remove_container,
+    remove_folder,
+    remove_leftovers,
 )
 from reeval_sandbox_docker._settings import BuildOptions, Limits, Recipe
 from reeval_sandbox_docker._trust import certificates
 
 _BRIEF = 8.0
 _PROMPT_EXIT = 2.0
+_NEWS_DELAY = 0.5
 _COMMIT_PATIENCE = 600.0
 
 
@@ -44,6 +49,18 @@ class ContainerSandbox(Sandbox):
     @property
     def engine(self) -> Engine:
         return ENGINES[self.kind]
+
+    @property
+    def portable(self) -> dict[str, object]:
+        """Those of its options that suit any image, for an eval that brings its own."""
+        return {
+            "id": self.id,
+            "max_concurrent": self.max_concurrent,
+            "install": self.recipe.install,
+            "build_env": dict(self.recipe.variables),
+            "build_network": self.build.network,
+            "build_ca": self.build.ca,
+        }
 
     def review(self, layout: Layout, *, needs_agent: bool) -> Sequence[str]:
         if not self.engine.installed:
@@ -69,20 +86,24 @@ class ContainerSandbox(Sandbox):
     @contextlib.asynccontextmanager
     async def start(self, context: SandboxContext) -> AsyncIterator[StartedSandbox]:
         run = context.attempt.run
-        sweep = functools.partial(remove_abandoned_containers, self.engine, _BRIEF)
+        sweep = functools.partial(remove_leftovers, self.engine, _BRIEF)
         image, _ = await asyncio.gather(self.image(run, context.layout), run.once((self.engine, "sweep"), sweep))
-        container = _Container(self.engine, container_name(), image, context.attempt.monitor)
+        container = _Container(self.engine, container_name(), image, self.limits, context.attempt.monitor)
         context.attempt.monitor.log("sandbox.log", f"Container {container.name} of {image.tag}, as {image.user}\n")
+        if self.engine is PODMAN:
+            container.folder = owned_folder(PODMAN_FOLDER)
         try:
             async with isolated(
                 context,
-                container.command(self.limits),
+                container.command(),
                 home=image.home,
                 workspace=image.workspace,
                 name=f"the {self.engine.title} container",
                 python=PYTHON,
+                host_cwd=str(container.folder) if container.folder else None,
                 keep=container.keep,
                 explain=container.explain,
+                out_of_memory=lambda: container.out_of_memory,
             ) as started:
                 try:
                     yield started
@@ -94,14 +115,20 @@ class ContainerSandbox(Sandbox):
 
 @define
 class _Container:
+    """`folder` is where Podman runs: its monitor marks a lack of memory with a file `oom` in that folder."""
+
     engine: Engine
     name: str
     image: ReadyImage
+    limits: Limits
     monitor: Monitor
+    folder: Path | None = None
     lost: bool = False
+    out_of_memory: bool = False
     left_at: float | None = None
 
-    def command(self, limits: Limits) -> list[str]:
+    def command(self) -> list[str]:
+        limits = self.limits
         args = ["--interactive", "--rm", "--pull=never", f"--name={self.name}", f"--label={OWNER_LABEL}={owner()}"]
         # The container's output is the link to the helper, which carries files and secrets: never log it.
         args += ["--log-driver=none", "--no-healthcheck", "--stop-timeout=0", "--entrypoint="]
@@ -109,6 +136,9 @@ class _Container:
         args += [f"--user={self.image.user}", f"--workdir={self.image.workspace}", f"--pids-limit={limits.pids}"]
         # Both engines would copy in the host's proxy settings, which may hold a password.
         args += [f"--env={name}=" for name in PROXY_VARIABLES]
+        if self.image.user == "root":  # Only root can act on these.
+            args.append(f"--env=REEVAL_IMAGE_USER={self.image.own_user}")
+            args.append(f"--env=REEVAL_IMAGE_ENTRYPOINT={json.dumps(self.image.entry_point)}")
         if limits.capabilities is not None:
             args += ["--cap-drop=ALL", *(f"--cap-add={name}" for name in limits.capabilities)]
         if limits.memory:
@@ -121,9 +151,21 @@ class _Container:
 
     async def explain(self) -> str | None:
         self.lost = True
+        if self.limits.memory and await self._met_its_memory_limit():
+            self.out_of_memory = True
+            return "it ran out of memory. Raise memory= if the work needs more"
         if not (status := await self.engine.status(_BRIEF)):
             return f"{self.engine.title} is not answering. {self.engine.fix(status)}"
         return None
+
+    async def _met_its_memory_limit(self) -> bool:
+        """The container has removed itself, and its state with it. The news can trail its end by a moment."""
+        if self.folder:
+            await asyncio.sleep(_NEWS_DELAY)
+            return (self.folder / "oom").exists()
+        period = ["--since=1", f"--until={time.time() + _NEWS_DELAY:.3f}"]
+        wanted = [f"--filter=container={self.name}", "--filter=event=oom"]
+        return bool((await self.engine.call("events", *period, *wanted, timeout=_BRIEF)).stdout.strip())
 
     async def keep(self) -> str | None:
         """Save the container's files as an image, since the container itself goes with its helper."""
@@ -137,8 +179,12 @@ class _Container:
 
     async def remove(self) -> None:
         """A container whose helper exited when asked has removed itself, and a second request would cost time."""
-        if self.lost or self.left_at is None or time.monotonic() - self.left_at > _PROMPT_EXIT or _cancelled():
-            await asyncio.shield(remove_container(self.engine, self.name, _BRIEF))
+        try:
+            if self.lost or self.left_at is None or time.monotonic() - self.left_at > _PROMPT_EXIT or _cancelled():
+                await asyncio.shield(remove_container(self.engine, self.name, _BRIEF))
+        finally:
+            if self.folder:
+                remove_folder(self.folder)
 
 
 def _cancelled() -> bool:

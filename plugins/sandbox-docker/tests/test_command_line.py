@@ -107,6 +107,7 @@ def test_faults_end_their_own_attempts_and_the_run_goes_on(project):
 
         add("build", install="exit 7")
         add("memory", "python3 -c 'bytes([1]) * 400_000_000'", memory="96m")
+        add("helper", "echo 0 > /proc/self/oom_score_adj; head -c 60000000 /dev/zero > /dev/shm/full", memory="48m")
         add("processes", "for n in $(seq 100); do sleep 600 & done", pids=32)
         add("sound")
     """
@@ -115,13 +116,14 @@ def test_faults_end_their_own_attempts_and_the_run_goes_on(project):
     assert {name: attempt["outcome"] for name, attempt in attempts.items()} == {
         "build": "infra_error",
         "memory": "fail",
+        "helper": "fail",
         "processes": "fail",
         "sound": "pass",
     }
     assert "could not build" in attempts["build"]["error"]["message"]
-    for name in ("memory", "processes"):
+    for name, lack in (("memory", "memory"), ("helper", "memory"), ("processes", "processes")):
         assert attempts[name]["error"]["kind"] == "agent"
-        assert f"ran out of {name}" in attempts[name]["error"]["message"]
+        assert f"ran out of {lack}" in attempts[name]["error"]["message"]
 
 
 @with_engine

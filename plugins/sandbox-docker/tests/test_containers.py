@@ -77,6 +77,31 @@ def test_running_out_of_memory_is_reported_once_and_the_sandbox_lives(engine, ma
     asyncio.run(main())
 
 
+def test_a_lack_of_memory_that_ends_the_helper_is_reported_and_leaves_no_file(make, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+
+    async def main():
+        async with container(make(memory="48m")) as (box, _):
+            # No process owns this memory, and the helper is the largest of those that the kernel may choose.
+            with pytest.raises(InfraError, match="was lost: it ran out of memory"):
+                await box.exec("echo 0 > /proc/self/oom_score_adj; head -c 60000000 /dev/zero > /dev/shm/full")
+            assert "ran out of memory" in await box.exhausted()
+
+    asyncio.run(main())
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_helper_holds_one_copy_of_a_file_for_the_diff():
+    async def main():
+        async with container(docker(memory="64m")) as (box, _):
+            assert await box.exec("head -c 40000000 /dev/zero > large")
+            assert await box.read_scanned(await box.scan(), 50_000_000) == [bytes(40_000_000)]
+
+    require("docker")
+    asyncio.run(main())
+
+
 def test_running_out_of_processes_is_reported(make):
     async def main():
         async with container(make(pids=32)) as (box, _):
@@ -88,17 +113,20 @@ def test_running_out_of_processes_is_reported(make):
 
 def test_a_container_killed_during_a_command_is_an_infra_error(engine, make):
     async def main():
-        async with container(make()) as (box, name):
+        async with container(make(memory="96m")) as (box, name):
             process = await box.spawn(Command("echo ready; sleep 600"))
             await process.stdout.read(10)
             ask(engine, "kill", name)
             with pytest.raises(InfraError, match="container was lost: its helper was killed by signal 9"):
                 await process.wait()
+            assert await box.exhausted() is None
 
     asyncio.run(main())
 
 
-def test_a_frozen_container_is_still_removed():
+def test_a_frozen_container_is_still_removed(monkeypatch):
+    monkeypatch.setattr("reeval_kit_isolation._link._EXIT_PATIENCE", 2.5)
+
     async def main():
         async with container(docker()) as (_, name):
             ask("docker", "pause", name)
@@ -161,13 +189,17 @@ def test_a_kept_container_can_be_entered_as_the_message_says(engine, make, forge
     assert seen.splitlines() == ["left here", "1000", "/home/agent"]
 
 
-def test_the_next_run_removes_an_ended_runs_containers_and_no_others(engine, make, output):
+def test_the_next_run_removes_an_ended_runs_containers_and_no_others(engine, make, output, tmp_path, monkeypatch):
     ended = ask(sys.executable, "-c", "from reeval_core.toolkit import owner; print(owner())")
     left, live, users = f"reeval-{ended}-0000aaaa", f"reeval-{owner()}-0000aaaa", f"entered-{ended}"
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    for token in (ended, owner()):
+        (tmp_path / f"reeval-podman-{token}-a").mkdir()
     try:
         for name, token in ((left, ended), (live, owner()), (users, ended)):
             ask(engine, "create", "--network=none", f"--name={name}", f"--label=reeval.owner={token}", BASE, "true")
         output(make(), "true")
         assert {left, live, users} & set(names(engine)) == {live, users}
+        assert os.listdir(tmp_path) == [f"reeval-podman-{owner()}-a"]
     finally:
         subprocess.run([engine, "rm", "--force", live, users], capture_output=True)
