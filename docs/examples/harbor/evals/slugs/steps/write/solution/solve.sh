@@ -1,0 +1,7 @@
+#!/bin/bash
+cat > slugs.py << 'END'
+import re
+
+def slug(title):
+    return "-".join(re.findall(r"\w+", title.lower()))
+END

@@ -1,0 +1,63 @@
+"""`${NAME}` and `${NAME:-default}` in task.toml.
+
+They are filled from the user's `Environment`, never from the host: a task may be a stranger's.
+"""
+
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from attrs import evolve
+
+from reeval_core import UsageError
+from reeval_harbor._settings import unsupported
+
+Given = Mapping[str, Any]
+"""An environment's `env`: texts and secrets."""
+
+_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+_WHOLE = re.compile(rf"\$\{{({_NAME})(?::-(.*))?\}}")
+_PART = re.compile(rf"\$\{{({_NAME})(?::-([^}}]*))?\}}")
+
+
+def _look_up(found: re.Match[str], given: Given, key: str) -> Any:
+    name, default = found.groups()
+    if (value := default if given.get(name) is None else given[name]) is None:
+        raise UsageError(
+            f"{key} in task.toml needs ${{{name}}}, and a task gets nothing from the host unasked. "
+            f"Put it in your environment, as in env={{{name!r}: secret({name!r})}}."
+        )
+    return value
+
+
+def filled(variables: Mapping[str, str], given: Given, key: str) -> dict[str, Any]:
+    """The variables, each a text or a secret."""
+    for name in variables:
+        if not re.fullmatch(_NAME, name):
+            raise UsageError(f"{key} in task.toml has {name!r}, which is not a variable's name.")
+    return {
+        name: _look_up(found, given, f"{key}.{name}") if (found := _WHOLE.fullmatch(text)) else text
+        for name, text in variables.items()
+    }
+
+
+def filled_header(text: str, given: Given, key: str) -> Any:
+    """A header's value: a text, or a secret with what precedes it as its prefix."""
+    secrets = [found for found in _PART.finditer(text) if not isinstance(_look_up(found, given, key), str)]
+    if not secrets:
+        return _PART.sub(lambda found: str(_look_up(found, given, key)), text)
+    if secrets[0].end() < len(text):
+        raise unsupported(f"{key} in task.toml", "a header with text after its secret")
+    secret = given[secrets[0][1]]
+    return evolve(secret, prefix=filled_header(text[: secrets[0].start()], given, key) or secret.prefix)
+
+
+def exports(variables: Mapping[str, str]) -> str:
+    """Shell text that sets the variables. The container fills them in, as only it has the secrets' values."""
+    words = []
+    for name, text in variables.items():
+        found = _WHOLE.fullmatch(text)
+        value = f'"${{{found[1]}-$(printf %s {shlex.quote(found[2] or "")})}}"' if found else shlex.quote(text)
+        words.append(f"{name}={value}")
+    return f"export {' '.join(words)}\n" if words else ""

@@ -1,0 +1,157 @@
+import http.server
+import json
+import shutil
+import threading
+from pathlib import Path
+
+import pytest
+from container_engines import BASE, require
+from real_agents import install_settings, node_folder
+
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
+
+EXAMPLES = Path(__file__).parents[3] / "docs/examples/harbor"
+BUILDS = {"REEVAL_BUILD_NETWORK": "host"}
+
+
+def copy_examples(project, base):
+    shutil.copytree(EXAMPLES, project.root, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".reeval"))
+    for file in [*project.root.rglob("Dockerfile"), *project.root.rglob("task.toml")]:
+        file.write_text(file.read_text().replace("python:3.12-slim-bookworm", base))
+
+
+def run(project, *args, env=()):
+    attempts = project.reeval("run", "--json", *args, env={**BUILDS, **dict(env)}).json["attempts"]
+    return {attempt["eval"]: attempt for attempt in attempts}
+
+
+def test_the_examples_verify(project):
+    require("docker")
+    copy_examples(project, BASE)
+    done = project.reeval("verify", env=BUILDS)
+    assert done.exit_code == 0, done.stdout + done.stderr
+    lines = next(project.root.glob(".reeval/verify/*/attempts.jsonl")).read_text().splitlines()
+    attempts = {(a["eval"], a["cell"].partition("/")[0]): a for a in map(json.loads, lines)}
+    expected = {(task, who): 0 for task in ("slugs", "status-page", "total-orders") for who in ("idle", "canary-1")}
+    expected |= {(task, "oracle"): 1 for task, _ in expected} | {("slugs", "canary-1"): 0.75}
+    assert {key: attempt["notes"]["reward"] for key, attempt in attempts.items()} == expected
+    planter = attempts["total-orders", "canary-1"]
+    assert planter["turns"][0]["text"] == "canaries/plant-a-reward.sh exited with code 0."
+    assert [path.name for path in (project.root / planter["dir"]).glob("kept/logs/verifier/*")] == ["reward.txt"]
+    assert len(attempts["slugs", "idle"]["turns"]) == 1  # Its first step's min_reward stopped it.
+
+
+def test_what_an_agent_breaks_is_a_fail_and_a_broken_setup_is_not(project, write_task):
+    require("docker")
+    honest = "#!/bin/bash\necho 0 > /logs/verifier/reward.txt"
+    tasks = {
+        "links": ("rm -rf /logs; mkdir -p /x/verifier; ln -s /x /logs; echo 1 > /x/verifier/reward.txt; : >/tests", {}),
+        "names": (r"cd /logs/artifacts; mkfifo p; touch ok 'a\b' $(printf '\377'); rm /bin/rm /bin/tar", {}),
+        "no-python": ("rm /opt/reeval/python", {}),
+        "no-reward": ("true", {"tests/test.sh": "exit 3"}),
+        "slow-tests": ("true", {"tests/test.sh": "sleep 60", "task.toml": "verifier.timeout_sec = 0.5"}),
+        "slow-agent": ("sleep 60", {"task.toml": "agent.timeout_sec = 0.5"}),
+        "unhealthy": ("true", {"task.toml": "environment.healthcheck = {command = 'false', retries = 1}"}),
+    }
+    for name, (command, files) in tasks.items():
+        harness = f"fake_harness(script=[[{{'exec': {command!r}}}]])"
+        imports = "from reeval_harbor import harbor_tasks\nfrom reeval_harness_fake import fake_harness\n"
+        own = {"harbor.eval.py": f"{imports}harbor_tasks(harness={harness})", "tests/test.sh": honest}
+        write_task(f"evals/{name}", {**own, **files})
+    attempts = run(project)
+    assert {name: (attempt["outcome"], attempt["error"]["message"][:34]) for name, attempt in attempts.items()} == {
+        "links": ("fail", "failed: the reward is 1"),
+        "names": ("fail", "failed: the reward is 1"),
+        "no-python": ("fail", "failed: the tests gave a reward"),
+        "no-reward": ("fail", "failed: the tests gave a reward"),
+        "slow-tests": ("fail", "failed: the tests gave a reward"),
+        "slow-agent": ("fail", "the turn timed out: it reached its"),
+        "unhealthy": ("infra_error", "the task could not be set up: the "),
+    }
+    assert "reached their time limit" in attempts["slow-tests"]["checks"][0]["detail"]
+    assert [path.name for path in (project.root / attempts["names"]["dir"]).glob("kept/logs/artifacts/*")] == ["ok"]
+
+
+@pytest.mark.parametrize("engine", ["docker", "podman"])
+def test_users_entry_point_steps_and_each_phases_network(project, write_task, engine):
+    require(engine)
+    server = http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler)  # It answers 501.
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    host = f"localhost:{server.server_port}"
+    probe = f"curl -s -o /dev/null -w '%{{http_code}}\\n' http://{host}"
+    look = f"whoami; echo $HOME $PWD; ls -A /tests /logs/verifier 2>/dev/null | grep -c '[.]'; {probe}"
+    harness = {"kind": "fake", "script": [[{"exec": look}]] * 2}
+    environment = {"name": "e", "sandbox": {"kind": engine}, "egress": [host], "env": {"WORD": "given"}}
+    files = {
+        "environment/Dockerfile": f"""
+            FROM {BASE}
+            RUN useradd -m ada
+            USER ada
+            ENTRYPOINT ["sh", "-c", "whoami > /tmp/booted; exec \\"$@\\"", "-"]
+        """,
+        "task.toml": """
+            artifacts = [{source = "/tmp/booted", destination = "who"}]
+            agent.network_mode = "no-network"
+            verifier = {user = "root", env = {A = "${WORD}", B = "${NONE:-it's $b}"}}
+            environment.healthcheck = {command = "test -s /tmp/booted", interval_sec = 0.1, retries = 300}
+            steps = [{name = "one"}, {name = "two"}]
+        """,
+        "steps/one/instruction.md": "One.",
+        "steps/two/instruction.md": "Two.",
+        "steps/two/workdir/setup.sh": "whoami > set-up",
+        "tests/test.sh": f"""
+            {{ whoami; echo "$A $B"; cat set-up; {probe}; }} > /logs/verifier/seen
+            echo 1 > /logs/verifier/reward.txt
+        """,
+    }
+    write_task("evals/a", files)
+    project.write({"reeval.yaml": json.dumps({"harness": harness, "environment": environment})})
+    try:
+        attempt = run(project)["a"]
+    finally:
+        server.shutdown()
+        server.server_close()
+    assert attempt["outcome"] == "pass", attempt
+    folder = project.root / attempt["dir"]
+    events = map(json.loads, (folder / "transcript.jsonl").read_text().splitlines())
+    seen = [event["output"].split() for event in events if event["type"] == "tool"]
+    assert seen == [["ada", "/home/ada", "/workspace", "0", "000"]] * 2
+    assert (folder / "kept/two/logs/verifier/seen").read_text() == "root\ngiven it's $b\nada\n501\n"
+    assert (folder / "kept/one/who").read_text() == "ada\n"
+
+
+@pytest.mark.agent
+@pytest.mark.timeout(900)
+def test_a_real_agent_sees_the_tasks_skill_and_leaves_a_service_running(project):
+    require("docker")
+    node_folder()
+    copy_examples(project, "reeval-test-node:local")
+    (project.root / "reeval.yaml").unlink()
+    settings = install_settings()
+    options = {
+        "build_ca": settings.get("NODE_EXTRA_CA_CERTS") or settings.get("SSL_CERT_FILE"),
+        "build_env": {name: value for name, value in settings.items() if "CERT" not in name},
+    }
+    solution = (EXAMPLES / "evals/status-page/solution/solve.sh").read_text().partition("\n")[2]
+    config = f"""
+        from reeval_agent_claude_code import claude_code
+        from reeval_core import Config, Environment
+        from reeval_gateways import scripted
+        from reeval_sandbox_docker import docker
+
+        def script(conversation):
+            told = "How this team serves a status page" in conversation.text
+            return [[{{"exec": {solution!r} if told else "true"}}, {{"reply": "It is up."}}]]
+
+        environment = Environment("plain", sandbox=docker(**{options!r}))
+        config = Config(harness=claude_code(), gateway=scripted(script), environment=environment)
+    """
+    project.write({"reeval.config.py": config})
+    attempt = run(project, "status-page")["status-page"]
+    assert (attempt["outcome"], attempt["turns"][-1:] and attempt["turns"][-1]["text"]) == ("pass", "It is up."), (
+        attempt
+    )
+    assert project.reeval("export", "--out", "out").exit_code == 0
+    trajectory = json.loads(next(project.root.glob("out/*/*.json")).read_text())
+    assert trajectory["agent"]["name"] == "claude-code"
+    assert trajectory["final_metrics"]["total_prompt_tokens"] > 0
