@@ -99,12 +99,12 @@ def _words(parts: list[Object], between: str = "\n") -> str:
 
 def _messages(item: Object) -> Iterator[Message]:
     parts = _each(item, "parts")
-    if item.get("role") == "model":
+    results = [result for part in parts for result in _each(part, "functionResponse")]
+    if item.get("role") == "model" and not results:  # Antigravity sends its tools' results in the model's name.
         found = (call for part in parts for call in _each(part, "functionCall"))
         calls = tuple(ToolCall(text(call, "name"), mapping(call, "args"), text(call, "id")) for call in found)
         yield Message("assistant", _words(parts, ""), calls)
         return
-    results = [result for part in parts for result in _each(part, "functionResponse")]
     yield from (Message("tool", "\n".join(strings(mapping(result, "response")))) for result in results)
     if (words := _words(parts)) or not results:
         yield Message("user", words)
