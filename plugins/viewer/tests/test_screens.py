@@ -42,7 +42,7 @@ FILES = {
 def addresses(browser, shared_project, both_forms):
     shared_project.write(FILES)
     for runs in ("1", "3"):
-        assert shared_project.reeval("run", "--runs", runs).exit_code == 0
+        assert shared_project.reeval("run", "--runs", runs, "--seed", "1").exit_code == 0
     return both_forms()
 
 

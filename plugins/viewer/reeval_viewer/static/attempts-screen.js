@@ -1,7 +1,7 @@
 // Every attempt, with filters and a search of the transcripts.
 
 import { fill, h } from "./dom.js";
-import { OUTCOMES, tryName } from "./model.js";
+import { alphabetically, OUTCOMES, tryName } from "./model.js";
 import { empty, figure, longTable, marked, outcomeBadge, plural } from "./parts.js";
 import { isNamed } from "./routes.js";
 import { source } from "./source.js";
@@ -129,7 +129,7 @@ export function attemptsScreen(shownRun, route) {
     menu(
       "case",
       "All cases",
-      [...cases].map((key) => [key, key]),
+      [...cases].sort(alphabetically).map((key) => [key, key]),
       filters.case,
       choose,
     ),

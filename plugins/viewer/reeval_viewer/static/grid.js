@@ -1,7 +1,7 @@
 // The grids: evals by cell, and one eval's cases by cell.
 
 import { h, icon } from "./dom.js";
-import { groupBy, OUTCOMES } from "./model.js";
+import { alphabetically, groupBy, OUTCOMES } from "./model.js";
 import { badge, longTable, meter, plural, section, squares } from "./parts.js";
 
 const ROWS_AT_ONCE = 30;
@@ -100,7 +100,7 @@ export function caseGrid(run, cells) {
       ),
     );
   const failures = ([, attempts]) => attempts.filter((attempt) => attempt.outcome === "fail").length;
-  const rows = [...byCase].sort((a, b) => failures(b) - failures(a));
+  const rows = [...byCase].sort((a, b) => failures(b) - failures(a) || alphabetically(a[0], b[0]));
   const hint = `${plural(rows.length, "case")}, those with the most failures first`;
   return section("Cases", hint, longTable("cases", ["Case", ...cells.map(columnName)], rows, ROWS_AT_ONCE, row));
 }

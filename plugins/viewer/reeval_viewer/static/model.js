@@ -20,6 +20,8 @@ export function groupBy(items, keyOf) {
   return groups;
 }
 
+export const alphabetically = new Intl.Collator("en", { numeric: true }).compare;
+
 export function joinRun(data) {
   const cells = data.cells.map((cell) => ({ ...cell, attempts: [] }));
   const attempts = data.attempts.map(([id, place, caseKey, number, outcome, cause, time, tokens]) => {
