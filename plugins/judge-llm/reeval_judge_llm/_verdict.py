@@ -24,11 +24,11 @@ def read_verdict(reply: str, shown: str) -> tuple[float, str]:
 
     Words and code fences may surround the object. One that was copied from the evidence is no verdict.
     """
-    if reply.lstrip().startswith("<think>") or "</think>\n" in reply:
+    if reply.lstrip().startswith("<think>") or ("</think>" in reply and not reply.lstrip().startswith(("{", "`"))):
         reply = reply.partition("</think>")[2]
     decoder = json.JSONDecoder(strict=False)
     verdicts: list[dict[str, Any]] = []
-    evidence, end = _bare(shown), 0
+    evidence, end, own = _bare(shown), 0, reply
     for opening in itertools.islice(re.finditer(r'\{\s*"', reply), _MOST_OBJECTS):
         if opening.start() < end:
             continue
@@ -38,11 +38,15 @@ def read_verdict(reply: str, shown: str) -> tuple[float, str]:
             continue
         alone = not re.sub(r"```(?:json)?", "", reply[: opening.start()] + reply[end:]).strip()
         copied = _bare(reply[opening.start() : end]) in evidence
-        if "score" in found and not copied and (alone or "reason" in found):
+        if copied:
+            own = own.replace(reply[opening.start() : end], "")
+        elif "score" in found and (alone or "reason" in found):
             verdicts.append(found)
     if not verdicts:
         raise ValueError("it holds no JSON object of its own with a score")
     scores = {_score(verdict["score"]) for verdict in verdicts}
+    # What parsed may be a quotation inside a broken object, or the last of two keys.
+    scores |= {float(number) for number in re.findall(r'"score"\s*:\s*"?(\d+(?:\.\d+)?)', own)}
     if len(scores) > 1:
         raise ValueError("it gives more than one score")
     return scores.pop(), str(verdicts[-1].get("reason") or "")
