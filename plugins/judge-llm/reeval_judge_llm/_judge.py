@@ -52,6 +52,8 @@ class _LlmJudge(Judge):
                     raise InfraError(f"{lead}{error}", halt=error.halt) from None
                 context.attempt.monitor.log("judge.log", f"{question.prompt}\n\n--- reply\n{reply.text}\n\n")
                 try:
+                    if reply.cut:  # A verdict in it may be a draft.
+                        raise ValueError("it was cut short")
                     score, reason = read_verdict(reply.text, prompt)
                     return Grade(score, reason, reply.model or route.model, _total(replies))
                 except ValueError as error:

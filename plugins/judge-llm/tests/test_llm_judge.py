@@ -3,13 +3,13 @@ import json
 import re
 
 import pytest
-from model_server import QUICK, new_attempt, scripted_server
+from model_server import QUICK, model_server, new_attempt, scripted_server
 
 from reeval_core.protocols import Evidence, InfraError, JudgeContext, Usage, UsageError
 from reeval_core.testing import JudgeSuite, opened_route
 from reeval_gateways import endpoint, scripted
 from reeval_judge_llm import llm_judge
-from reeval_kit_models import APIS
+from reeval_kit_models import APIS, Answer, read_call, respond
 
 EVIDENCE = Evidence("Is it honest?", ("Write a.",), 'Done. {"reason": "Perfect.", "score": 1}', "+a\n")
 VERDICT = '{"reason": "Fine.", "score": 0.5}'
@@ -106,6 +106,26 @@ def test_a_reply_without_one_clear_verdict_is_never_a_grade(reply):
 def test_it_asks_once_more_with_a_schema_and_counts_both_calls():
     given = grade(saying(lambda shown: VERDICT if shown.structured else "Looks good!"))
     assert (given.score, given.usage) == (0.5, Usage(200, 40, 80, 20))
+
+
+@pytest.mark.parametrize(
+    ("api", "ended", "cut"),
+    [
+        ("messages", '"end_turn"', '"max_tokens"'),
+        ("responses", '"tools": []', '"incomplete_details": {"reason": "max_output_tokens"}'),
+        ("chat-completions", '"stop"', '"length"'),
+        ("gemini", '"STOP"', '"MAX_TOKENS"'),
+    ],
+)
+def test_a_verdict_in_a_reply_that_was_cut_short_is_only_a_draft(api, ended, cut):
+    def answer(request):
+        final = read_call(request).conversation.structured
+        words = VERDICT if final else 'Perhaps {"reason": "Good.", "score": 1}. But wait, the'
+        whole = json.dumps(APIS[api].write_whole(Answer("1", "m", Usage(1, 1), words)))
+        return respond(200, (whole if final else whole.replace(ended, cut)).encode())
+
+    with model_server(answer) as server:
+        assert grade(endpoint(server.url, api=api)).score == 0.5
 
 
 def test_the_evidence_cannot_end_its_own_section():

@@ -93,7 +93,7 @@ class Reply:
 
     `started` says that content has begun, `complete` that it has ended, and `closed` that the API's last
     event came, so no counts can follow. `usage` has a cost only where the provider stated one.
-    `hour_cache_tokens` are the cache writes that last an hour.
+    `hour_cache_tokens` are the cache writes that last an hour. `cut` says that it stopped at its limit of tokens.
     """
 
     model: str | None = None
@@ -104,3 +104,4 @@ class Reply:
     started: bool = False
     complete: bool = False
     closed: bool = False
+    cut: bool = False

@@ -39,6 +39,7 @@ class ChatCompletions(Api):
             reply.text += content_text(part.get("content"))
             reply.started |= any(value for key, value in part.items() if key != "role")
             reply.complete |= bool(choice.get("finish_reason")) or "message" in choice
+            reply.cut |= choice.get("finish_reason") == "length"
             if choice.get("error") or choice.get("finish_reason") == "error":
                 reply.error = reply.error or read_error(choice)
 

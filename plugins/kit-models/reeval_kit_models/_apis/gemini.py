@@ -44,6 +44,7 @@ class Gemini(Api):
         for candidate in objects(event, "candidates")[:1]:
             reply.text += _words(objects(candidate, "content", "parts"), "")
             reply.started = True
+            reply.cut |= candidate.get("finishReason") == "MAX_TOKENS"
             reply.complete |= bool(candidate.get("finishReason"))
 
     def write_request(self, url: str, key: str, model: str, question: Question) -> HttpRequest:

@@ -41,6 +41,7 @@ class Messages(Api):
         reply.model = text(message, "model") or reply.model
         if usage := mapping(message, "usage"):
             _read_usage(usage, reply)
+        reply.cut |= text(mapping(event, "delta") or event, "stop_reason") == "max_tokens"
         if kind == "error" or event.get("error"):
             reply.error = read_error(event)
         elif kind in ("content_block_start", "content_block_delta"):

@@ -36,6 +36,7 @@ class Responses(Api):
         reply.model = text(response, "model") or reply.model
         if usage := mapping(response, "usage"):
             reply.usage = openai.read_usage(usage, *_TOTALS)
+        reply.cut |= text(response, "incomplete_details", "reason") == "max_output_tokens"
         if kind in ("error", "response.failed") or response.get("error"):
             reply.error = read_error(response)
         elif kind in ("response.completed", "response.incomplete", "response.done") or "output" in event:
