@@ -54,6 +54,20 @@ def test_gemini_fields_may_be_in_snake_case_and_lists_may_be_one_object():
     assert (said.system, said.prompt, said.tools) == ("S", "P", ("sh",))
 
 
+@pytest.mark.parametrize(
+    ("last", "usage"),
+    [
+        ({"input_tokens": 0, "cache_read_input_tokens": 0}, Usage(900, 20, 50)),
+        ({"input_tokens": 0, "cache_read_input_tokens": 950}, Usage(0, 20, 950)),
+        ({"input_tokens": 880}, Usage(880, 20, 50)),
+    ],
+)
+def test_zeros_at_the_end_of_a_stream_do_not_erase_its_input(last, usage):
+    start = {"type": "message_start", "message": {"usage": {"input_tokens": 900, "cache_read_input_tokens": 50}}}
+    end = {"type": "message_delta", "usage": {**last, "output_tokens": 20}}
+    assert read("messages", events(start, end)).usage == usage
+
+
 def test_a_compressed_request_is_read():
     plain = request_for(route("responses"), HISTORY)
     packed = evolve(plain, headers=(("content-encoding", "gzip"),), body=gzip.compress(plain.body))

@@ -116,8 +116,10 @@ def _messages(item: Object) -> Iterator[Message]:
 
 
 def _read_usage(usage: Object, reply: Reply) -> None:
-    """A stream's counts are running totals, and a later event may leave some out."""
+    """A stream's counts are running totals, and a later event may leave some out, or give zeros for the input."""
     known = reply.usage or Usage()
+    if not any(count(usage, key) for key in usage if key.endswith("input_tokens")):
+        usage = {key: value for key, value in usage.items() if not key.endswith("input_tokens")}
 
     def latest(key: str, earlier: int) -> int:
         return earlier if usage.get(key) is None else count(usage, key)
