@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from reeval_agent_pi._layout import layout
-from reeval_kit_agent import lazy_names
+from reeval_core.toolkit import lazy_names
 
 if TYPE_CHECKING:
     from reeval_agent_pi._agent import pi

@@ -6,8 +6,8 @@ Describe an agent with `Agent`, and make its factory with `harness_factory`. Its
 
 from typing import TYPE_CHECKING
 
+from reeval_core.toolkit import lazy_names
 from reeval_kit_agent._install import npm_install
-from reeval_kit_agent._lazy import lazy_names
 
 if TYPE_CHECKING:
     from reeval_kit_agent._agent import Agent, AgentHarness, HarnessFactory, harness_factory
@@ -41,7 +41,6 @@ __all__ = [
     "UnderscoredShape",
     "harness_factory",
     "json_lines",
-    "lazy_names",
     "npm_install",
     "text_of",
 ]

@@ -34,9 +34,9 @@ class Agent:
     `title` is its name in messages, `program` the command that must be on `PATH`, and `layout` a
     function of the version. `apis` are the wire formats that it can speak to any address; with none, it
     gets no route and is not metered. `provider` serves a model whose name tells no other, and `keys` are
-    further variables that can hold that provider's key. `efforts` lists what `effort` may be: `None` for
-    any text. `tools`, `skill_tool` (its name, and the argument that names the skill) and `edit_tools`
-    say which of its tools are which.
+    further variables that can hold that provider's key; with no `apis`, the sandbox must have one of them.
+    `efforts` lists what `effort` may be: `None` for any text. `tools`, `skill_tool` (its name, and the argument
+    that names the skill) and `edit_tools` say which of its tools are which.
     """
 
     kind: str

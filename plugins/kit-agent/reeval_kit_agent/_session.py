@@ -3,7 +3,7 @@
 import asyncio
 import re
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, ClassVar, Self
 
@@ -36,7 +36,7 @@ printf "export PATH='%s'\n%s\n" "$(printf %s "$PATH" | sed "s/'/'\\\\''/g")" "$o
 class AgentSession(Session):
     """One conversation with an agent. Subclass it and write `prepare` and `run`.
 
-    `servers` are the MCP servers to give the agent; each has answered by the time of `prepare`.
+    `servers` are the MCP servers to give the agent; each has answered with its `mcp_tools` by the time of `prepare`.
     `variables` names the sandbox's variables, for an agent that passes on only those that it is told to.
     What is pushed on `cleanup`, such as a long-lived process, is closed when the session ends.
     """
@@ -49,6 +49,7 @@ class AgentSession(Session):
         self.context = context
         self.sandbox = context.sandbox
         self.servers: dict[str, StdioServer | HttpServer] = {}
+        self.mcp_tools: dict[str, Sequence[str]] = {}
         self.variables: tuple[str, ...] = ()
         self.cleanup = AsyncExitStack()
         self._edits = Edits(context.sandbox)
@@ -118,6 +119,7 @@ class AgentSession(Session):
         """The session's life, as `Harness.start` gives it."""
         agent = self.harness.agent
         async with self.cleanup:
+            await self._find_key()
             await self._find_program()
             await self._look_at_variables()
             await self._connect_servers()
@@ -148,6 +150,18 @@ class AgentSession(Session):
             result = turn.close()
         return self._meter.finish(result) if self._meter else result
 
+    async def _find_key(self) -> None:
+        agent = self.harness.agent
+        if agent.apis or not agent.keys:
+            return
+        values = "".join(f"${key}" for key in agent.keys)
+        if not await self.sandbox.exec(f'[ -n "{values}" ]'):
+            key = agent.keys[0]
+            raise InfraError(
+                f"{agent.title} needs {' or '.join(agent.keys)}, and the sandbox has none. reeval can't broker this "
+                f'key, so give it to the environment as it is: env={{"{key}": secret("{key}")}}.'
+            )
+
     async def _find_program(self) -> None:
         agent = self.harness.agent
         if agent.program and not await self.sandbox.exec(Command(["sh", "-c", 'command -v "$0"', agent.program])):
@@ -164,12 +178,11 @@ class AgentSession(Session):
         mcp = self.context.mcp
         # Half of the limit, so that a silent server is named before the start as a whole times out.
         probes = (probe(self.context, name, self.harness.start_timeout / 2) for name in mcp)
-        tools = {}
         for name, found in zip(mcp, await asyncio.gather(*probes, return_exceptions=True), strict=True):
             if isinstance(found, BaseException):
                 raise found
-            tools[name] = found
-        self._mcp_name = McpNames(self.mcp_spelling, tools)
+            self.mcp_tools[name] = found
+        self._mcp_name = McpNames(self.mcp_spelling, self.mcp_tools)
         for number, (name, server) in enumerate(mcp.items()):
             local = isinstance(server, StdioServer) and await behind_launcher(self.sandbox, number, server)
             self.servers[name] = local or server

@@ -13,13 +13,13 @@ _ENGINES = {"docker": "docker", "podman": "podman", "bubblewrap": "bwrap"}
 
 _CONFIG = """\
 from {agent_module} import {agent}
-from reeval_core import Config, Environment
+from reeval_core import Config, Environment{secret_import}
 {gateway_import}from reeval_sandbox_{sandbox_module} import {sandbox}
 
 # {advice}
 config = Config(
     harness={agent}({model}),
-    environment=Environment("default", sandbox={sandbox}()),
+    environment=Environment("default", sandbox={sandbox}(){env}),
 {gateway})
 """
 
@@ -48,8 +48,11 @@ def first_project(kind: str, model: str | None) -> Mapping[str, str] | None:
         return None
     model = model or (_ANY_MODEL if agent.apis and not agent.provider else None)
     direct = factory(model).model_need().direct
+    own_key = agent.keys[0] if agent.keys and not agent.apis else None
     if direct:
         advice = f"Set {' or '.join(direct.keys)} in your shell, or in .env.local beside this file."
+    elif own_key:
+        advice = f"Set {own_key} in your shell. reeval doesn't install {agent.title}: put it in the sandbox."
     elif agent.apis:
         advice = "reeval knows no provider for this model: give Config a gateway=, such as openrouter() or endpoint()."
     else:
@@ -64,6 +67,8 @@ def first_project(kind: str, model: str | None) -> Mapping[str, str] | None:
         advice=advice,
         sandbox_module="bubblewrap" if sandbox == "bubblewrap" else "docker",
         sandbox=sandbox,
+        secret_import=", secret" if own_key else "",
+        env=f', env={{"{own_key}": secret("{own_key}")}}' if own_key else "",
         gateway_import="from reeval_gateways import scripted\n" if free else "",
         gateway=_FREE_TRIAL if free else "",
     )

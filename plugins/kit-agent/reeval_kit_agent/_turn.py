@@ -122,7 +122,7 @@ class Turn:
         agent, arguments = self._agent, input if isinstance(input, Mapping) else {}
         if agent.tools and tool == agent.tools.shell.name:
             key = next((key for key, value in agent.tools.shell.arguments.items() if value == "{command}"), "command")
-            return SHELL_TOOL, {"command": arguments.get(key, "")}
+            return SHELL_TOOL, {"command": arguments.get(key, arguments.get("command", ""))}
         if agent.skill_tool and tool == agent.skill_tool[0]:
             return SKILL_TOOL, {"name": arguments.get(agent.skill_tool[1], "")}
         return self._mcp_name(tool), input

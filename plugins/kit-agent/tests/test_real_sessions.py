@@ -1,19 +1,16 @@
 """The seven real programs, each with its own tools and limits, in a session that the test drives."""
 
 import asyncio
-import contextlib
-import json
 
 import pytest
-from attrs import evolve
+from own_calls import AtTheMakersAddress, cancel_when_hanging
 from real_agents import KINDS, QUICK_RETRIES, agent_sandbox
 
 from reeval_agent_claude_code import claude_code
-from reeval_core.protocols import Credential, FileEditEvent, InfraError, StdioServer, ToolEvent
+from reeval_core.protocols import FileEditEvent, InfraError, StdioServer, ToolEvent
 from reeval_core.registry import HARNESSES
 from reeval_core.testing import HarnessSuite, started_session
 from reeval_gateways import scripted
-from reeval_kit_models import ToolCall, ToolShape, ToolShapes
 
 pytestmark = [pytest.mark.agent, pytest.mark.slow]
 
@@ -37,41 +34,6 @@ OWN_CALLS = {
 }
 
 
-class AnyCall(ToolShape):
-    def call(self, command, **values):
-        return ToolCall(*json.loads(command))
-
-
-class AtTheMakersAddress:
-    """The scripted model, at the address that direct() would use. An `exec` step holds any call, as JSON."""
-
-    id = "scripted"
-
-    def __init__(self, calls, key=None):
-        self._gateway = scripted([[{"exec": json.dumps(call)} for call in calls]])
-        self._key = key
-        self.requests = []
-
-    def offer(self, need):
-        return self._gateway.offer(need)
-
-    @contextlib.asynccontextmanager
-    async def open(self, context):
-        need = evolve(context.need, tools=ToolShapes(AnyCall("any")))
-        async with self._gateway.open(evolve(context, need=need)) as route:
-            if need.direct:
-                assert set(need.direct.hosts) <= set(route.hosts), "the scripted model answers for these hosts"
-                route.url, route.model = need.direct.url, need.direct.model
-            if self._key:
-                route.key = Credential(self._key, route.key.placeholder, "never-sent", ())
-            route.interceptors.insert(0, self._watch)
-            yield route
-
-    async def _watch(self, request, forward):
-        self.requests.append(request)
-        return await forward(request)
-
-
 @pytest.mark.parametrize("kind", KINDS)
 def test_its_own_tools_give_the_common_events_and_cancelling_stops_its_command(kind):
     harness = HARNESSES.load(kind)("gemini-3-flash-preview" if kind == "gemini" else None)
@@ -85,16 +47,7 @@ def test_its_own_tools_give_the_common_events_and_cancelling_stops_its_command(k
         async with started_session(
             harness, agent_sandbox(), gateway=gateway, files=files, skills={"manners": "Use when greeting."}
         ) as agent:
-            turn = asyncio.ensure_future(agent.send("Tidy up.", events.append))
-            while not (pid := await agent.sandbox.read_file("pid")) or "exit 3" not in repr(events):
-                assert not turn.done(), (turn.result(), events)
-                await asyncio.sleep(0.05)
-            assert await agent.sandbox.exec(f"kill -0 {int(pid)}")
-            turn.cancel()
-            await asyncio.wait([turn])
-            assert turn.cancelled()
-            while await agent.sandbox.exec(f"kill -0 {int(pid)}"):
-                await asyncio.sleep(0.05)
+            await cancel_when_hanging(agent, events, "exit 3")
             assert await agent.sandbox.read_file("notes.txt") == b"one\n2\n2b\nthree\n"
 
     asyncio.run(scenario())
