@@ -13,6 +13,11 @@ agents_get_node() {
     touch "$REEVAL_TEST_NODE/.complete"
 }
 
+agents_get_pip() {
+    /usr/bin/python3 -m pip --version > /dev/null 2>&1 && return  # Antigravity's recipe uses the system's.
+    DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 install -y -q --no-install-recommends python3-pip
+}
+
 agents_make_node_image() {
     docker image inspect reeval-test-node:local > /dev/null 2>&1 && return
     printf '%s\n' 'FROM reeval-test-base:local' 'COPY . /opt/node' 'ENV PATH=/opt/node/bin:$PATH' |
@@ -25,6 +30,7 @@ mkdir -p "$REEVAL_AGENTS"
     exec 9> "$REEVAL_AGENTS/setup.lock"
     flock 9
     agents_get_node
+    agents_get_pip
     agents_make_node_image &
     python tests/support/real_agents.py
     wait $!

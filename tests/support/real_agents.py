@@ -16,6 +16,7 @@ QUICK_RETRIES = {"times": 2, "delay": "50ms", "rate_limit_wait": "1s"}
 
 _INSTALL_SETTINGS = (
     *("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "NPM_CONFIG_REGISTRY", "npm_config_registry"),
+    *("PIP_CERT", "PIP_INDEX_URL"),
     *("HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"),
 )
 
@@ -48,7 +49,7 @@ async def _install(kind):
 
 
 async def _install_all():
-    await asyncio.gather(*map(_install, KINDS))
+    await asyncio.gather(*map(_install, (*KINDS, "antigravity")))
 
 
 if __name__ == "__main__":

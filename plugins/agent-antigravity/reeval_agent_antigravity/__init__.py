@@ -1,17 +1,13 @@
-"""Antigravity for reeval."""
+"""Antigravity for reeval, through its Python SDK."""
 
-from reeval_core.protocols import Image, Layout
+from typing import TYPE_CHECKING
 
-__all__ = ["layout"]
+from reeval_agent_antigravity._layout import layout
+from reeval_core.toolkit import lazy_names
 
+if TYPE_CHECKING:
+    from reeval_agent_antigravity._agent import antigravity
+else:
+    __getattr__ = lazy_names(__name__, {"antigravity": "_agent"})
 
-def layout() -> Layout:
-    """Where Antigravity keeps things."""
-    return Layout(
-        "antigravity",
-        Image("node:24-bookworm"),
-        rules_file="AGENTS.md",
-        home_skills="~/.gemini/config/skills",
-        workspace_skills=".agents/skills",
-        egress_hosts=("generativelanguage.googleapis.com",),
-    )
+__all__ = ["antigravity", "layout"]

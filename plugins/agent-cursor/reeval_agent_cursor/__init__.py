@@ -1,17 +1,13 @@
-"""Cursor for reeval."""
+"""Cursor for reeval; its harness is not tested against the real program."""
 
-from reeval_core.protocols import Image, Layout
+from typing import TYPE_CHECKING
 
-__all__ = ["layout"]
+from reeval_agent_cursor._layout import layout
+from reeval_core.toolkit import lazy_names
 
+if TYPE_CHECKING:
+    from reeval_agent_cursor._agent import cursor
+else:
+    __getattr__ = lazy_names(__name__, {"cursor": "_agent"})
 
-def layout() -> Layout:
-    """Where Cursor keeps things."""
-    return Layout(
-        "cursor",
-        Image("node:24-bookworm"),
-        rules_file="AGENTS.md",
-        home_skills="~/.agents/skills",
-        workspace_skills=".cursor/skills",
-        egress_hosts=("api2.cursor.sh", "*.cursor.sh"),
-    )
+__all__ = ["cursor", "layout"]

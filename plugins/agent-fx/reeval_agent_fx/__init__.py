@@ -1,17 +1,13 @@
-"""fx for reeval."""
+"""fx for reeval; its harness is not tested against the real program."""
 
-from reeval_core.protocols import Image, Layout
+from typing import TYPE_CHECKING
 
-__all__ = ["layout"]
+from reeval_agent_fx._layout import layout
+from reeval_core.toolkit import lazy_names
 
+if TYPE_CHECKING:
+    from reeval_agent_fx._agent import fx
+else:
+    __getattr__ = lazy_names(__name__, {"fx": "_agent"})
 
-def layout() -> Layout:
-    """Where fx keeps things."""
-    return Layout(
-        "fx",
-        Image("node:24-bookworm"),
-        rules_file="AGENTS.md",
-        home_skills="~/.fx/skills",
-        workspace_skills=".fx/skills",
-        egress_hosts=("ai-gateway.vercel.sh", "api.openai.com"),
-    )
+__all__ = ["fx", "layout"]
