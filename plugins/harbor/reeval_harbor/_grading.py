@@ -40,7 +40,7 @@ def set_up(c: EvalContext, task: Task) -> None:
 
 def run(c: EvalContext, task: Task) -> None:
     """From the first turn on, the agent may have caused whatever goes wrong in the container, so that is a fail."""
-    c.note("reward", 0)  # It stands if the attempt ends early, which would otherwise raise the mean.
+    c.note("reward", 0)  # It stands if the attempt ends early, or only the better attempts would have one.
     earned: list[Rewards] = []
     output = ""
     for number, step in enumerate(task.steps, 1):
@@ -61,7 +61,7 @@ def run(c: EvalContext, task: Task) -> None:
     total = earned[-1] if task.last_step_counts else _mean(earned)
     for name, value in {**total, "reward": overall(total)}.items():
         c.note(name, value)
-    c.check("the reward is 1", Finding(overall(total) >= 1, f"{overall(total):g}\n{output}"))
+    c.check("the reward is 1", Finding(overall(total) >= 1, f"it is {overall(total):g}\n{output}"))
 
 
 def _begin(c: EvalContext, number: int, step: Step) -> Finding:
