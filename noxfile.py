@@ -37,3 +37,27 @@ def quick(session):
     install(session, "test")
     left_out = "not (slow or engine or agent or browser)"
     session.run("pytest", "--quiet", "--numprocesses=auto", "-m", left_out, *session.posargs)
+
+
+@nox.session
+def bench(session):
+    """reeval beside its peers and a bare script. It installs the peers; give it an idle machine."""
+    wheels = session.create_tmp()  # Editable installs would slow every start, on our side alone.
+    session.run_install("uv", "build", "--quiet", "--all-packages", "--clear", "--out-dir", wheels, external=True)
+    session.install("--quiet", "--compile-bytecode", "uv", *map(str, Path(wheels).glob("*.whl")))
+    session.run("python", "tests/benchmarks/run.py", *session.posargs)
+
+
+@nox.session(python="3.12")
+def atif(session):
+    """Exported trajectories through Harbor's own validator, which needs Python 3.12."""
+    session.install("--quiet", "--editable", ".", "--editable", "plugins/export", "harbor==0.26.0")
+    session.install("--quiet", *(f"--editable={path}" for path in Path("plugins").glob("*-fake")))
+    session.run("python", "plugins/export/tests/validate_with_harbor.py", env={"HARBOR_TELEMETRY": "0"})
+
+
+@nox.session
+def local_judge(session):
+    """The LLM judge on a small model, which it downloads. Needs llama.cpp's `llama-server` on PATH."""
+    session.install("--quiet", "--editable", ".[all,testing]", "gguf", "huggingface-hub", "ml-dtypes", "safetensors")
+    session.run("python", "plugins/judge-llm/tests/try_local_model.py", *session.posargs)

@@ -4,6 +4,9 @@ Besides whole reports, it has their sentences and rows, so that another format c
 agents' and users' text as it is: escape it for your format.
 """
 
+from typing import TYPE_CHECKING
+
+from reeval_core.lazy import lazy_names
 from reeval_core.reporting import words
 from reeval_core.reporting.attempt_report import OUTCOMES, headline
 from reeval_core.reporting.blocks import Line, Table
@@ -11,8 +14,12 @@ from reeval_core.reporting.comparison_report import VERDICTS, constant_remark, e
 from reeval_core.reporting.documents import document, dumps, overview, write_json
 from reeval_core.reporting.failures import cause, evidence, failure_groups
 from reeval_core.reporting.outputs import markdown, print_summary, write_step_summary
-from reeval_core.reporting.plan_report import plan_document, print_plan
 from reeval_core.reporting.run_report import RESULTS, answers, cell_result, ending, notes
+
+if TYPE_CHECKING:
+    from reeval_core.reporting.plan_report import plan_document, print_plan
+else:
+    __getattr__ = lazy_names(__name__, dict.fromkeys(("plan_document", "print_plan"), "plan_report"))
 
 __all__ = [
     "OUTCOMES",

@@ -16,6 +16,7 @@ from reeval_core.protocols import (
     AttemptContext,
     AttemptError,
     AttemptResult,
+    EgressRecord,
     ErrorKind,
     ExecResult,
     Feedback,
@@ -94,7 +95,7 @@ class Attempt:
         journal.write_logs()
         if journal.disk_error:
             raise journal.disk_error
-        return Finished(evolve(self._result(started_at), kept=kept), journal.halt, journal.was_rate_limited)
+        return Finished(self._result(started_at, kept), journal.halt, journal.was_rate_limited)
 
     def _enter_stage(self, stage: str) -> None:
         now = time.monotonic()
@@ -151,7 +152,7 @@ class Attempt:
     async def _start_session(self, given: SessionContext) -> Any:
         harness = self._cell.harness
         for retry in (0, 1):
-            self._start_retries, context = retry, evolve(given, retry=retry)
+            self._start_retries, context = retry, evolve(given, retry=retry) if retry else given
             try:
                 return await self._hold("session", lambda: harness.start(context), harness.start_timeout)  # noqa: B023
             except TimeoutError:
@@ -248,14 +249,14 @@ class Attempt:
                 journal.warn(f"The {kind} did not close cleanly: {problem}")
         return kept
 
-    def _result(self, started_at: float) -> AttemptResult:
+    def _result(self, started_at: float, kept: str | None) -> AttemptResult:
         journal, actions, materials = self._journal, self._actions, self._planned.ready.materials
         outcome, error = self._outcome()
         events = actions.conversation.events if actions else []
         ms = {stage: round(spent * 1000) for stage, spent in self._spent.items()}
         in_turns, waiting = sum(turn.duration_ms for turn in journal.turns), round(journal.time_waited() * 1000)
         reported = [turn.usage for turn in journal.turns if turn.usage]
-        result = bare_result(
+        return bare_result(
             self._planned,
             outcome,
             error=error,
@@ -285,11 +286,6 @@ class Attempt:
             warnings=tuple(journal.warnings),
             skip_reason=journal.ending.message if journal.ending and outcome == "skipped" else None,
             interrupted=bool(journal.ending and journal.ending.interrupted),
+            kept=kept,
+            egress=journal.redactor.egress(actions.sandbox.egress_record()) if actions else EgressRecord(),
         )
-        if not actions:
-            return result
-        egress, hide = actions.sandbox.egress_record(), journal.redactor.text
-        contacted, blocked = (
-            tuple(evolve(h, host=hide(h.host)) for h in hs) for hs in (egress.contacted, egress.blocked)
-        )
-        return evolve(result, egress=evolve(egress, contacted=contacted, blocked=blocked))

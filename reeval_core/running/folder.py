@@ -57,8 +57,9 @@ class AttemptFolder:
         target = f"{self.path}/{name}"
         if "/" in name:
             os.makedirs(os.path.dirname(target), exist_ok=True)
-        with open(target, "ab" if append else "wb") as file:
-            file.write(data)
+        with open(target, "ab" if append else "wb", buffering=0) as file:
+            while data:
+                data = data[file.write(data) :]
 
     def _read(self, name: str) -> bytes:
         try:

@@ -5,7 +5,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from attrs import evolve
+
 from reeval_core.planning.review import SHORTEST_SECRET
+from reeval_core.protocols import EgressRecord
 from reeval_core.running.patch import git_escaped
 
 # Output that was cut at its size limit, or a value shortened for a message, can hold one end of a secret
@@ -51,3 +54,13 @@ class Redactor:
         if isinstance(data, list | tuple):
             return [self.data(item) for item in data]
         return self.text(data) if isinstance(data, str) else data
+
+    def egress(self, record: EgressRecord) -> EgressRecord:
+        """An agent can put a value in a host's name."""
+        if not self._marks:
+            return record
+        contacted, blocked = (
+            tuple(evolve(entry, host=self.text(entry.host)) for entry in entries)
+            for entries in (record.contacted, record.blocked)
+        )
+        return EgressRecord(record.recorded, contacted, blocked)

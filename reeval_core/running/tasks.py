@@ -12,8 +12,27 @@ GRACE = 3.0
 
 
 async def wait_for_any(*futures: asyncio.Future[Any], timeout: float | None = None) -> None:
-    if not any(future.done() for future in futures):
-        await asyncio.wait(futures, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+    """Like `asyncio.wait`, at a third of the cost, which shows in a run of fakes."""
+    for future in futures:
+        if future.done():
+            return
+    loop = futures[0].get_loop()
+    waiter = loop.create_future()
+
+    def wake(_: object = None) -> None:
+        if not waiter.done():
+            waiter.set_result(None)
+
+    timer = None if timeout is None else loop.call_later(timeout, wake)
+    for future in futures:
+        future.add_done_callback(wake)
+    try:
+        await waiter
+    finally:
+        if timer:
+            timer.cancel()
+        for future in futures:
+            future.remove_done_callback(wake)
 
 
 async def stop(tasks: Collection[asyncio.Future[Any]], patience: float) -> None:

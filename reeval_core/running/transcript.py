@@ -1,8 +1,8 @@
 """Builds `transcript.jsonl`."""
 
+import functools
 import json
 import time
-from datetime import UTC, datetime
 from typing import Any
 
 import attrs
@@ -19,7 +19,13 @@ TRANSCRIPT_LIMIT = 64 * 1024 * 1024
 
 
 def timestamp(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    whole, milliseconds = divmod(int(moment * 1000), 1000)
+    return f"{_second(whole)}.{milliseconds:03}Z"
+
+
+@functools.lru_cache(maxsize=4)
+def _second(moment: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(moment))
 
 
 class Transcript:
@@ -29,6 +35,7 @@ class Transcript:
         self._redactor = redactor
         self._lines: list[str] = []
         self._size = 0
+        self._encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=self._as_text).encode
         self._start: tuple[float, float] | None = None
 
     def _when(self, ago_ms: int = 0) -> dict[str, Any]:
@@ -37,7 +44,7 @@ class Transcript:
         return {"ts": timestamp(self._start[0] + at_ms / 1000), "atMs": at_ms}
 
     def _add(self, entry: dict[str, Any]) -> None:
-        line = json.dumps(entry, separators=(",", ":"), ensure_ascii=False, default=self._as_text)
+        line = self._encode(entry)
         self._lines.append(line)
         self._size += len(line)
 

@@ -81,18 +81,22 @@ class _HostProcess:
         self.pid: int | None = None
         self.mark: int | None = None
         self._code = 0
-        with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
-            ends = []
-            for child_reads in (True, False, False):
+        ours: list[int] = []
+        theirs: list[int] = []
+        try:
+            for readers, writers in ((theirs, ours), (ours, theirs), (ours, theirs)):
                 read, write = os.pipe()
-                child, parent = (read, write) if child_reads else (write, read)
-                theirs.callback(os.close, child)
-                ours.callback(os.close, parent)
-                ends.append((child, parent))
-            popen = self._start(argv, cwd, env, [child for child, _ in ends])
-            ours.pop_all()
+                readers.append(read)
+                writers.append(write)
+            popen = self._start(argv, cwd, env, theirs)
+        except BaseException:
+            theirs += ours
+            raise
+        finally:
+            for fd in theirs:
+                os.close(fd)
         reader = ThreadedOutput if sys.platform == "win32" else Output
-        self._stdin, self.stdout, self.stderr = Input(ends[0][1]), reader(ends[1][1]), reader(ends[2][1])
+        self._stdin, self.stdout, self.stderr = Input(ours[0]), reader(ours[1]), reader(ours[2])
         if popen is None:
             self._finish(self._code)
         else:
@@ -192,6 +196,10 @@ async def _kill(processes: Sequence[_HostProcess]) -> None:
         if not (process.mark and process.exited.is_set()):
             process.signal_group(getattr(signal, "SIGKILL", signal.SIGTERM))
     marks = {process.mark for process in processes if process.mark}
+    if all(process.exited.is_set() for process in processes) and not (
+        marks and reaper.sweep(marks, _commands, kill=True)
+    ):
+        return
     with contextlib.suppress(TimeoutError):  # A process stuck in the kernel can't be helped.
         async with asyncio.timeout(_KILL_PATIENCE):
             for process in processes:

@@ -5,6 +5,7 @@ import functools
 import os
 import shlex
 import sys
+import tempfile
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
@@ -83,7 +84,7 @@ class FakeSandbox(Sandbox):
         with _as_infra_error("make its folder"):
             if self.dir:
                 self.dir.mkdir(parents=True, exist_ok=True)
-            home = owned_folder(PREFIX, self.dir).resolve().as_posix()
+            home = owned_folder(PREFIX, self.dir.resolve() if self.dir else host.temporary).as_posix()
         state = f"{home}.state"
         variables = {**host.variables, "HOME": home, **context.env}
         started = _Started(home, f"{home}/work", Path(state), host.shell, variables, HostProcesses())
@@ -104,13 +105,14 @@ class FakeSandbox(Sandbox):
 class _Host:
     shell: str
     variables: Mapping[str, str]
+    temporary: Path
 
 
 async def _look_at_host() -> _Host:
     shell = find_shell(os.environ, windows=sys.platform == "win32")
     if shell is None:
         raise InfraError(NO_SHELL)
-    return _Host(shell, host_variables())
+    return _Host(shell, host_variables(), Path(tempfile.gettempdir()).resolve())
 
 
 @define
@@ -132,8 +134,8 @@ class _Started(StartedSandbox):
 
     async def read_file(self, path: str, limit: int | None = None) -> bytes | None:
         try:
+            size = os.path.getsize(self.resolve(path))
             target = os.path.realpath(self.resolve(path), strict=True)
-            size = os.path.getsize(target)
         except OSError:
             return None
         if not Path(target).is_relative_to(self.home):
