@@ -24,6 +24,7 @@ PATIENCE = 60.0
 """Seconds for a command that only asks the engine something."""
 
 _GRACE = 3.0
+_LISTING_TRIES = 5
 
 
 @frozen
@@ -75,6 +76,14 @@ class Engine:
         if not (result := await self.call(*args)):
             raise InfraError(f"`{self.program} {' '.join(args[:2])}` failed: {last_lines(result.stderr)}")
         return result.stdout
+
+    async def images(self, *args: str, timeout: float = PATIENCE) -> ExecResult:
+        """List images. Podman fails if another process removes one meanwhile."""
+        for _ in range(_LISTING_TRIES):
+            result = await self.call("images", *args, timeout=timeout)
+            if result or "not known" not in result.stderr:
+                break
+        return result
 
     async def status(self, timeout: float = PATIENCE) -> ExecResult:
         """True, with the engine's version as `stdout`, if it answers."""

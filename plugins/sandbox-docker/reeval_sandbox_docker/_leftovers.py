@@ -53,6 +53,6 @@ async def remove_leftovers(engine: Engine, timeout: float) -> list[str]:
 
 async def remove_kept_images(engine: Engine, timeout: float) -> list[str]:
     """Return their tags. One that somebody has entered stays."""
-    listed = await engine.call("images", "--format={{.Repository}}:{{.Tag}}", REPOSITORY, timeout=timeout)
+    listed = await engine.images("--format={{.Repository}}:{{.Tag}}", REPOSITORY, timeout=timeout)
     left = [tag for tag in listed.stdout.split() if _abandoned(tag, f"{REPOSITORY}:kept")]
     return [tag for tag in left if await engine.call("rmi", tag, timeout=timeout)]

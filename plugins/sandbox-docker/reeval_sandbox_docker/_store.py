@@ -4,7 +4,8 @@ import json
 
 from attrs import frozen
 
-from reeval_sandbox_docker._engine import REPOSITORY, Engine
+from reeval_core.protocols import InfraError
+from reeval_sandbox_docker._engine import REPOSITORY, Engine, last_lines
 from reeval_sandbox_docker._images import PROJECT_LABEL
 
 
@@ -25,8 +26,10 @@ class StoredImage:
 
 async def stored_images(engine: Engine) -> list[StoredImage]:
     """Newest first. A user's own image is never among them, even if it was built on one of ours."""
-    listed = await engine.ask("images", f"--filter=label={PROJECT_LABEL}", "--format={{.ID}} {{.Repository}}:{{.Tag}}")
-    rows = [line.split() for line in listed.splitlines()]
+    listed = await engine.images(f"--filter=label={PROJECT_LABEL}", "--format={{.ID}} {{.Repository}}:{{.Tag}}")
+    if not listed:
+        raise InfraError(f"{engine.title} could not list its images: {last_lines(listed.stderr)}")
+    rows = [line.split() for line in listed.stdout.splitlines()]
     ids = {
         id if tag == "<none>:<none>" else tag: id for id, tag in rows if tag.startswith((f"{REPOSITORY}:", "<none>:"))
     }

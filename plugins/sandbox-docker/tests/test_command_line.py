@@ -206,3 +206,12 @@ def test_without_an_engine_the_message_has_the_fix(project, tmp_path, command):
     refused = project.reeval(*command, env={"PATH": os.fspath(tmp_path)})
     assert refused.exit_code == 2
     assert "on PATH. Install Docker" in refused.stderr
+
+
+@pytest.mark.parametrize(("cause", "works"), [("image not known", True), ("disk on fire", False)])
+def test_a_listing_that_meets_a_removal_is_tried_again(project, tmp_path, cause, works):
+    once = f'test "$1" != images || test -e "$0.asked" || {{ : > "$0.asked"; echo "Error: {cause}" >&2; exit 125; }}'
+    (tmp_path / "podman").write_text(f"#!/bin/sh\n{once}\n")
+    (tmp_path / "podman").chmod(0o755)
+    listed = project.reeval("image", "list", env={"PATH": os.fspath(tmp_path)})
+    assert (listed.exit_code == 0, cause in listed.stderr) == (works, not works)

@@ -86,7 +86,7 @@ def test_a_dockerfile_is_rebuilt_when_a_file_that_it_copies_changes(engine, make
     (folder / "data.txt").write_text("new\n")
     command = 'pwd; echo "$GREETING" >> data.txt; cat data.txt'
     assert output(sandbox, command) == ["/app", "new", "héllo"]
-    tags = ask(engine, "images", "--format={{.Repository}}:{{.Tag}}").split()
+    tags = asyncio.run(sandbox.engine.images("--format={{.Repository}}:{{.Tag}}")).stdout.split()
     forget(engine, *(tag for tag in tags if folder.name.replace(" ", "-") in tag))
 
 
