@@ -11,6 +11,7 @@ from typing import Any, Self
 from reeval_core.protocols import Feedback, Finished, InfraError, UsageError, Workers
 from reeval_core.toolkit import format_duration, plural, remove_tree
 from reeval_executor_dask._link import Link, LostError, Orders, RefusedError
+from reeval_executor_dask._wire import LEASE
 
 _TRIES = 3
 _LOOK_EVERY = 0.5
@@ -58,6 +59,7 @@ class Pool(Workers):
         """Wait until `count` workers are there, and every one that is there has loaded the project."""
         deadline = time.monotonic() + self._wait
         try:
+            await self._look()
             while len(self._links) > len(self._free) or not (self._refused or len(self._free) >= count):
                 if len(self._links) < count and not self._refused and time.monotonic() > deadline:
                     raise UsageError(
@@ -94,16 +96,19 @@ class Pool(Workers):
 
     async def _watch(self) -> None:
         while True:
-            # If the scheduler is gone, each link finds that out for itself, and the client may yet reconnect.
-            with contextlib.suppress(Exception):
+            await asyncio.sleep(_LOOK_EVERY)
+            await self._look()
+
+    async def _look(self) -> None:
+        """Take on the workers that are new."""
+        # If the scheduler is gone, each link finds that out for itself, and the client may yet reconnect.
+        with contextlib.suppress(Exception):
+            async with asyncio.timeout(LEASE):
                 if (await self._client.nthreads()).keys() - self._links.keys() - self._refused.keys():
                     for address, about in (await self._client.scheduler.identity(n_workers=-1))["workers"].items():
                         if address not in self._links and address not in self._refused:
                             link = Link(self._client, address, about, self._orders)
                             self._links[address] = link, asyncio.ensure_future(self._serve(address, link))
-            if self._links:
-                self._last_had_workers = time.monotonic()
-            await asyncio.sleep(_LOOK_EVERY)
 
     async def _serve(self, address: str, link: Link) -> None:
         def on_ready() -> None:
@@ -126,6 +131,7 @@ class Pool(Workers):
         self._free.pop(link, None)
         await link.close()
         del self._links[address]
+        self._last_had_workers = time.monotonic()
         self._announce()
 
     def _refuse(self, address: str, link: Link, why: str) -> None:
