@@ -65,6 +65,9 @@ class Monitor:
     def fail(self, error: InfraError) -> None:
         """End the attempt now, as an infra error."""
 
+    def excuse(self, ask: Callable[[], InfraError | None]) -> None:
+        """Have `ask` called when a time limit passes. An error from it takes the place of the agent's fail."""
+
     @contextmanager
     def rate_limited(self) -> Iterator[None]:
         """Stop the attempt's clock while waiting out a rate limit, and lower the harness's concurrency."""

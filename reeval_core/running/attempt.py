@@ -130,7 +130,7 @@ class Attempt:
 
         self._enter_stage("body")
         late = f"the attempt timed out: it reached its time limit of {format_duration(cell.timeout)}"
-        journal.clock.set(cell.timeout, lambda: journal.end("fail", "timeout", late))
+        journal.clock.set(cell.timeout, lambda: journal.timed_out(late))
         self._error = await self._run_function(cell.eval.body, c)
         c._warn_of_skill_check()
 

@@ -75,6 +75,8 @@ class Conversation:
             if not work.done():
                 await tasks.stop([work], tasks.GRACE)
                 work.cancel()
+                if journal.ending and journal.ending.kind == "timeout" and (cause := await self._sandbox.exhausted()):
+                    journal.ending = evolve(journal.ending, message=f"{journal.ending.message}; {cause}")
                 return TurnResult(status="aborted")
         finally:
             listening = False
@@ -101,7 +103,7 @@ class Conversation:
         deadline = time.monotonic() - journal.time_waited() + limit
         while not (work.done() or journal.over.done()):
             if (left := deadline - (time.monotonic() - journal.time_waited())) <= 0:
-                journal.end("fail", "timeout", f"the turn timed out: it reached its limit of {format_duration(limit)}")
+                journal.timed_out(f"the turn timed out: it reached its limit of {format_duration(limit)}")
             await tasks.wait_for_any(work, journal.over, timeout=max(left, 0.01))
 
     def _record(self, result: TurnResult, events: list[Event], duration_ms: int) -> TurnRecord:

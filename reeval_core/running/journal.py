@@ -114,6 +114,7 @@ class Journal(Monitor):
         self._waited = 0.0
         self._waiting = 0
         self._waiting_since = 0.0
+        self._excuse: Callable[[], InfraError | None] = lambda: None
         self._logs: dict[str, CappedOutput] = {}
 
     def clean(self, text: str) -> str:
@@ -127,6 +128,11 @@ class Journal(Monitor):
         if not self.over.done():
             self.ending = Ending(outcome, kind, self.clean(message), interrupted)
             self.settle()
+
+    def timed_out(self, message: str) -> None:
+        if error := self._excuse():
+            self.broke("turn", error)
+        self.end("fail", "timeout", message)
 
     def settle(self) -> None:
         self.clock.set(0, None)
@@ -180,6 +186,9 @@ class Journal(Monitor):
 
     def fail(self, error: InfraError) -> None:
         self.broke("turn", error)
+
+    def excuse(self, ask: Callable[[], InfraError | None]) -> None:
+        self._excuse = ask
 
     @contextlib.contextmanager
     def rate_limited(self) -> Iterator[None]:

@@ -66,12 +66,17 @@ class Spending:
         self._tokens = 0
         self._usd = 0.0
         self._unpriced = False
+        self._uncounted = False
 
     def add(self, usage: Usage | None) -> None:
         if usage:
             self._tokens += usage.tokens
             self._usd += usage.cost_usd or 0
             self._unpriced |= usage.cost_usd is None and usage.tokens > 0
+
+    def add_unknown(self) -> None:
+        """A model was called, and nobody counted."""
+        self._uncounted = True
 
     def exhausted(self) -> str | None:
         """Why no more attempts may start, if that is so."""
@@ -82,6 +87,8 @@ class Spending:
             return f"The budget of {budget.tokens:,} tokens is spent."
         if budget.usd is not None and self._usd >= budget.usd:
             return f"The budget of ${budget.usd:g} is spent."
+        if self._uncounted and (budget.usd is not None or budget.tokens is not None):
+            return "An agent's tokens are not reported, so the budget can't be kept. Budget attempts or time instead."
         if budget.usd is not None and self._unpriced:
             return "A model's price is unknown, so a budget in dollars can't be kept. Give `prices`, or budget tokens."
         return None

@@ -189,6 +189,9 @@ class Scheduler:
     def _learn(self, planned: PlannedAttempt, finished: Finished, feedback: _Feedback, slots: Slots) -> None:
         if not feedback.heard:
             self._spending.add(finished.result.usage)
+        completed = any(turn.status == "completed" for turn in finished.result.turns)
+        if completed and planned.ready.cell.needs_agent and finished.result.usage is None:
+            self._spending.add_unknown()
         self._spending.add(finished.result.judge_usage)
         if finished.halt:
             self._halted.setdefault(_route_of(planned), finished.halt)

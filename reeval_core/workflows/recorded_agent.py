@@ -83,7 +83,7 @@ class _Replay(Session):
         # A record's line holds only the two ends of a long message; the transcript has the rest.
         whole = (e.text for e in reversed(events) if isinstance(e, TextEvent) and e.text[:1000] == turn.text[:1000])
         text = next(whole, turn.text) if "[reeval cut " in turn.text else turn.text
-        return TurnResult(text, model=turn.model, usage=turn.usage)
+        return TurnResult(text, model=turn.model)  # Its usage was spent then, and no budget's business now.
 
     async def _restore(self, folder: AttemptFolder, turn: int) -> None:
         sandbox = self.context.sandbox

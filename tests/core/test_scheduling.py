@@ -3,6 +3,9 @@
 import pytest
 from one_eval import run
 
+from reeval_core import Budget
+from reeval_core.running.limits import Spending
+
 AGENT = """
     import asyncio, contextlib
     from attrs import frozen
@@ -87,6 +90,20 @@ def test_waiting_on_a_rate_limit_is_not_charged_to_the_time_limit(project):
     turn = "with monitor.rate_limited(): await asyncio.sleep(1.2)\nreturn TurnResult()"
     timings = run_agent(project, turn, "c.send('Go.', timeout=1)", options="timeout=1").passed().attempt["timings"]
     assert timings["waitingMs"] >= 1200 > timings["agentMs"]
+
+
+@pytest.mark.parametrize(("body", "options"), [("c.send('Go.')", "timeout=0.5"), ("c.send('Go.', timeout=0.5)", "")])
+def test_a_time_limit_that_the_provider_used_up_is_an_infra_error(project, body, options):
+    turn = "monitor.excuse(lambda: InfraError('The provider hung.')); await asyncio.sleep(3000)"
+    result = run_agent(project, turn, body, options=options)
+    assert (result.ending, result.message) == (("infra_error", "turn"), "The provider hung.")
+
+
+def test_tokens_that_nobody_counted_stop_a_budget_of_tokens():
+    spending = Spending(Budget(tokens=100))
+    assert spending.exhausted() is None
+    spending.add_unknown()
+    assert "can't be kept" in spending.exhausted()
 
 
 def test_a_rate_limit_lowers_concurrency(project):
