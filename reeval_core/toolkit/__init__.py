@@ -7,7 +7,7 @@ from reeval_core.toolkit.durations import Duration, format_duration, seconds
 from reeval_core.toolkit.json_data import from_data, to_data
 from reeval_core.toolkit.log import debug
 from reeval_core.toolkit.mcp import call_stdio_server
-from reeval_core.toolkit.owners import abandoned_folders, owned_folder, owner, owner_is_gone
+from reeval_core.toolkit.owners import abandoned_folders, owned_folder, owner, owner_is_gone, remove_abandoned
 from reeval_core.toolkit.paths import HostPath, host_path, named_in
 from reeval_core.toolkit.processes import HOST_VARIABLES, HostProcesses, host_variables
 from reeval_core.toolkit.reaper import end_leftovers
@@ -52,6 +52,7 @@ __all__ = [
     "read_regular",
     "read_skill",
     "read_text",
+    "remove_abandoned",
     "remove_tree",
     "scan_tree",
     "seconds",

@@ -6,8 +6,12 @@ import platform
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+from reeval_core.toolkit.reaper import end_leftovers
+from reeval_core.toolkit.text import plural
+from reeval_core.toolkit.trees import remove_tree
 
 
 @functools.cache
@@ -50,3 +54,14 @@ def abandoned_folders(prefix: str, parent: Path | None = None) -> Iterator[tuple
         token = path.name.removeprefix(f"{prefix}-").partition("-")[0]
         if owner_is_gone(token) and path.is_dir() and path.lstat().st_uid == os.getuid():
             yield path, token
+
+
+def remove_abandoned(folders: Iterable[tuple[Path, str]]) -> Iterator[str]:
+    """End the host commands that these folders' owners left, remove the folders, and name each thing."""
+    left = dict(folders)
+    for token in set(left.values()):
+        if ended := end_leftovers(token):
+            yield plural(ended, "leftover command")
+    for folder in left:
+        remove_tree(str(folder))
+        yield str(folder)

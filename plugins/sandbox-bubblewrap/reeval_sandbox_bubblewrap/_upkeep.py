@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from reeval_core.hooks import Finding
 from reeval_core.protocols import InfraError, Sandbox
-from reeval_core.toolkit import end_leftovers, owned_folder, plural, printable, remove_tree
+from reeval_core.toolkit import owned_folder, printable, remove_abandoned, remove_tree
 from reeval_sandbox_bubblewrap._folders import SANDBOX, leftovers
 from reeval_sandbox_bubblewrap._jail import INSTALL_FIX, NAMESPACE_FIX, Jail, can_give_up_root, find_bwrap
 from reeval_sandbox_bubblewrap._sandbox import Bubblewrap
@@ -51,10 +51,4 @@ def _try_a_jail() -> tuple[str, str | None]:
 
 
 def clean() -> Iterator[str]:
-    left = dict(leftovers())
-    for owner in set(left.values()):
-        if ended := end_leftovers(owner):
-            yield plural(ended, "leftover command")
-    for folder in left:
-        remove_tree(str(folder))
-        yield str(folder)
+    return remove_abandoned(leftovers())

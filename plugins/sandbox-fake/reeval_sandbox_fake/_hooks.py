@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from reeval_core.hooks import Finding, hookimpl
 from reeval_core.protocols import Sandbox
-from reeval_core.toolkit import abandoned_folders, end_leftovers, plural, remove_tree
+from reeval_core.toolkit import abandoned_folders, remove_abandoned
 from reeval_sandbox_fake._sandbox import PREFIX, FakeSandbox
 from reeval_sandbox_fake._shell import NO_SHELL, find_shell
 
@@ -23,10 +23,4 @@ def reeval_doctor(sandboxes: Sequence[Sandbox]) -> Iterator[Finding]:
 @hookimpl
 def reeval_clean(sandboxes: Sequence[Sandbox]) -> Iterator[str]:
     for parent in {None, *(sandbox.dir for sandbox in sandboxes if isinstance(sandbox, FakeSandbox))}:
-        left = dict(abandoned_folders(PREFIX, parent))
-        for owner in set(left.values()):
-            if ended := end_leftovers(owner):
-                yield plural(ended, "leftover command")
-        for folder in left:
-            remove_tree(str(folder))
-            yield str(folder)
+        yield from remove_abandoned(abandoned_folders(PREFIX, parent))
