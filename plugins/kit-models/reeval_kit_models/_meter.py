@@ -45,6 +45,7 @@ class Meter:
 
     def finish(self, result: TurnResult) -> TurnResult:
         """Correct the agent's account of a turn by its traffic, whether or not the agent said it failed."""
+        self._relay.holdup.forget()
         result = evolve(result, model=self._served or result.model, usage=self._usage or result.usage)
         if self._failure:
             return evolve(result, status="error", error=str(self._failure))
@@ -54,6 +55,12 @@ class Meter:
         if self._overflowed():
             return evolve(result, status="gave-up", error=f"its context grew too long: {error.message[:500]}")
         return evolve(result, status="error", error=str(self._relay.explain(error)))
+
+    def excuse(self) -> InfraError | None:
+        """The provider's failure that the agent is waiting on, if any, for when a time limit passes."""
+        unmended = self._errors[-1] if self._errors and not self._overflowed() else None
+        error = self._relay.holdup.cause() or unmended
+        return InfraError(f"the time limit passed while {self._relay.explain(error)}") if error else None
 
     async def __call__(self, request: HttpRequest, forward: Forward) -> HttpResponse:
         if not within_api(request, self._route.url):
@@ -166,6 +173,7 @@ def metered(
         raise InfraError("this harness needs a route to its model, and its gateway gave none.")
     meter = Meter(context, route, options or MeterOptions(), (sends_rules, sends_skills))
     route.interceptors.insert(0, meter)
+    context.attempt.monitor.excuse(meter.excuse)
     try:
         yield meter
     finally:

@@ -12,6 +12,7 @@ from reeval_core.toolkit import format_duration, printable
 from reeval_kit_models._apis.base import read_error
 from reeval_kit_models._conversation import ProviderError, Reply
 from reeval_kit_models._failures import asked_wait, backoff, cause_of
+from reeval_kit_models._holdup import Holdup
 from reeval_kit_models._json import parse
 from reeval_kit_models._options import MeterOptions
 from reeval_kit_models._prices import PriceList
@@ -91,11 +92,13 @@ class Relay:
         self._recorder = Recorder(attempt.monitor, route) if attempt.run.record_model else None
         self._count = count
         self._conclude = conclude
+        self.holdup = Holdup()
 
     async def send(self, call: ModelCall, forward: Forward) -> HttpResponse:
         """The provider's response to the last try, which streams from where its content begins."""
         outages, limits, waited = 0, 0, 0.0
         while True:
+            self.holdup.asked(call)
             sent = await self._try(call, forward)
             try:
                 await sent.read_head()
@@ -118,6 +121,7 @@ class Relay:
                 self._settle(call, sent, lasting=cause in ("rate", "outage"))
                 return respond(response.status, bytes(sent.seen), response.headers)
             self._account(call, sent.reply, f"; trying again in {format_duration(wait)}")
+            self.holdup.heard(call, error if cause == "outage" else None, waiting=False)
             with self._monitor.rate_limited() if cause == "rate" else contextlib.nullcontext():
                 await asyncio.sleep(wait)
 
@@ -134,6 +138,8 @@ class Relay:
         reply, chunk, settled = sent.reply, bytes(sent.seen), False
         try:
             while True:
+                if not settled:
+                    self.holdup.heard(call)
                 # An agent may exit on seeing the last event, so the call is counted before that goes out.
                 if not settled and (sent.ended or reply.error or reply.closed):
                     settled = True
@@ -151,6 +157,7 @@ class Relay:
             await sent.close()
 
     def _settle(self, call: ModelCall, sent: _Try, *, lasting: bool = False) -> None:
+        self.holdup.heard(call, waiting=False)
         self._account(call, sent.reply)
         if self._recorder:
             content_type = dict(sent.response.headers).get("content-type", "application/json")

@@ -4,6 +4,7 @@ import email.utils
 import json
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 from attrs import evolve
@@ -214,6 +215,73 @@ def test_a_silent_or_absent_provider_is_a_failure():
     _, absent = one_turn(gateway)
     assert "no reply in 50ms" in str(silent.failures[0])
     assert "HTTP 502" in str(absent.failures[0])
+
+
+@pytest.mark.parametrize(
+    ("trouble", "words"), [("silent", "no reply in"), ("stalled", "no reply in"), ("down", "HTTP 503"), ("none", None)]
+)
+def test_a_time_limit_is_not_the_agents_while_its_provider_holds_it_up(monkeypatch, trouble, words):
+    release, now = threading.Event(), [1.0]
+    monkeypatch.setattr("reeval_kit_models._holdup.time", SimpleNamespace(monotonic=lambda: now[0]))
+
+    async def stall():
+        yield f"data: {json.dumps(FIRST_WORDS['messages'])}\n\n".encode()
+        release.wait(30)
+
+    answer = {
+        "silent": lambda request: release.wait(30) and answered(request),
+        "stalled": lambda request: HttpResponse(200, (), stall()),
+        "down": lambda request: respond(503, {}),
+        "none": answered,
+    }[trouble]
+
+    class Excusing(RecordingMonitor):
+        def excuse(self, ask):
+            self.ask = ask
+
+    async def run(gateway, server):
+        async with caller(gateway, attempt=new_attempt(monitor=Excusing()), retries={"delay": "1m"}) as agent:
+            agent.meter.begin("Go.")
+            call = asyncio.ensure_future(agent.call("Go."))
+            while not (server.requests and (trouble in ("silent", "stalled") or agent.monitor.logs)):
+                await asyncio.sleep(0.01)
+            # The clock runs on until there is an excuse, as a stalled stream's first words may come late.
+            for _ in range(500 if words else 1):
+                now[0] *= 2
+                if excuse := agent.monitor.ask():
+                    break
+                await asyncio.sleep(0.01)
+            call.cancel()
+            await asyncio.gather(call, return_exceptions=True)
+            agent.meter.finish(TurnResult())
+            return excuse, agent.monitor.ask()
+
+    with provider(then=answer) as (gateway, server):
+        during, after = asyncio.run(run(gateway, server))
+        release.set()
+    assert words in str(during) if words else during is None
+    assert after is None
+
+
+def test_a_short_pause_excuses_no_time_limit(monkeypatch):
+    release, now = threading.Event(), [1.0]
+    monkeypatch.setattr("reeval_kit_models._holdup.time", SimpleNamespace(monotonic=lambda: now[0]))
+
+    async def run(gateway, server):
+        async with caller(gateway) as agent:
+            await agent.turn("Go.")
+            now[0] = 100
+            turn = asyncio.ensure_future(agent.turn("Again."))
+            while len(server.requests) < 2:
+                await asyncio.sleep(0.01)
+            now[0] = 110
+            excuse = agent.meter.excuse()
+            release.set()
+            await turn
+            return excuse
+
+    with provider(then=lambda r: (b"Go." in r.body or release.wait(30)) and answered(r)) as (gateway, server):
+        assert asyncio.run(run(gateway, server)) is None
 
 
 def test_an_agent_that_repeats_a_refused_call_is_stopped():
