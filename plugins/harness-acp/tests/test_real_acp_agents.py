@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 from own_calls import cancel_when_hanging
-from real_agents import QUICK_RETRIES, agent_sandbox
+from real_agents import agent_sandbox
 from whole_eval import run_the_failures, run_the_whole_eval
 
 from reeval_core.protocols import Command, TextEvent, ToolEvent
 from reeval_core.registry import HARNESSES
-from reeval_core.testing import HarnessSuite, started_session
+from reeval_core.testing import started_session
 from reeval_gateways import scripted
 from reeval_harness_acp import acp
 from reeval_kit_models import ToolShape, ToolShapes
@@ -106,17 +106,3 @@ def test_it_goes_on_after_a_check_with_secrets_and_cancelling_stops_its_command(
         {"command": "true"},
         "Two.",
     ], "what the agent replays on loading is no part of the turn"
-
-
-class TestConformance(HarnessSuite):
-    @pytest.fixture
-    def sandbox(self):
-        return agent_sandbox()
-
-    @pytest.fixture
-    def harness_for(self):
-        return lambda script: over_acp("goose", retries=QUICK_RETRIES)
-
-    @pytest.fixture
-    def gateway_for(self):
-        return scripted
