@@ -28,7 +28,7 @@ def lint(session):
 def tests(session):
     """Every test. Those that lack an engine, an agent program or a browser skip, and say why."""
     install(session, "test")
-    session.run("pytest", "--quiet", "--numprocesses=3", "--dist=worksteal", *session.posargs)
+    session.run("pytest", "--quiet", "--numprocesses=3", "--dist=worksteal", "--durations=10", *session.posargs)
 
 
 @nox.session

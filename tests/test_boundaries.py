@@ -50,7 +50,8 @@ def test_a_plugin_imports_only_public_names_of_what_it_depends_on(folder):
         top = module.partition(".")[0]
         if top.startswith("reeval_") and top != own:
             assert PUBLIC.fullmatch(module), (file, module)
-            assert name is None or name in importlib.import_module(module).__all__, (file, module, name)
+            is_module = name is None or (module == "reeval_core" and PUBLIC.fullmatch(f"{module}.{name}"))
+            assert is_module or name in importlib.import_module(module).__all__, (file, module, name)
             assert normal(top) in declared, (file, module)
         elif top != own and top not in sys.stdlib_module_names and top in PROVIDERS and top != "google":
             assert declared & set(map(normal, PROVIDERS[top])), (file, module)
