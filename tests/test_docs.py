@@ -8,7 +8,7 @@ import click
 import pytest
 
 from reeval_core.cli import _reeval
-from reeval_core.toolkit import HOST_VARIABLES
+from reeval_core.toolkit.processes import HOST_VARIABLES
 from reeval_core.workflows import load_project, make_plan, run_plan
 
 ROOT = Path(__file__).parents[1]

@@ -20,6 +20,7 @@ CORE = [
     "records",
     "registry",
     "reporting",
+    "reporting.words",
     "stats",
     "testing",
     "toolkit",

@@ -12,7 +12,7 @@ from reeval_core.reporting import documents, regression_report
 from reeval_core.reporting.markup import to_markdown
 from reeval_core.reporting.outputs import append_to_step_summary
 from reeval_core.reporting.terminal import print_blocks, utf8_stdout
-from reeval_core.stats import compare_runs
+from reeval_core.stats.regression import compare_runs
 
 
 def _fraction(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:

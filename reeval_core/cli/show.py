@@ -8,8 +8,9 @@ import click
 from reeval_core.cli.options import config_option, json_option
 from reeval_core.errors import UsageError
 from reeval_core.records import Record, find_run, project_root, read_record
-from reeval_core.reporting import attempt_report, documents, exports, markdown, print_summary, write_json
+from reeval_core.reporting import attempt_report, documents, exports, markdown
 from reeval_core.reporting.markup import to_markdown
+from reeval_core.reporting.outputs import print_summary
 from reeval_core.reporting.terminal import print_blocks, utf8_stdout
 from reeval_core.stats import summarize
 
@@ -40,7 +41,7 @@ def command(
     elif md:
         utf8_stdout().write(markdown(summarize(record)))
     elif formats:
-        write = write_json if as_json else exports.write_junit if junit else exports.write_csv
+        write = documents.write_json if as_json else exports.write_junit if junit else exports.write_csv
         write(summarize(record), utf8_stdout())
     else:
         print_summary(summarize(record))

@@ -17,9 +17,9 @@ from reeval_core.authoring.environment import Environment
 from reeval_core.authoring.sources import Mcp, Skill, directory, git, secret
 from reeval_core.errors import UsageError
 from reeval_core.protocols import Executor, Gateway, Harness, Judge, Layout, Sandbox
-from reeval_core.toolkit import did_you_mean, got, named_in, parse_yaml, read_text
+from reeval_core.toolkit import did_you_mean, got, parse_yaml, read_text
 from reeval_core.toolkit.arguments import check_arguments, signature_of
-from reeval_core.toolkit.paths import here
+from reeval_core.toolkit.paths import here, named_in
 from reeval_core.toolkit.text import quoted_line
 
 _Reader = Callable[[Any], Any]

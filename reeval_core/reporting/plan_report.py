@@ -9,7 +9,7 @@ from reeval_core.records import Manifest
 from reeval_core.reporting import words
 from reeval_core.reporting.blocks import Block, Cell, Gap, Heading, Line, Table
 from reeval_core.reporting.terminal import print_blocks
-from reeval_core.stats import CellForecast, Forecast, forecast
+from reeval_core.stats.forecasts import CellForecast, Forecast, forecast
 from reeval_core.toolkit import format_duration, plural, to_data
 
 

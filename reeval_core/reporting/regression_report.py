@@ -6,7 +6,8 @@ from typing import Any
 from reeval_core.reporting import words
 from reeval_core.reporting.blocks import Block, Cell, Gap, Heading, Line, Table
 from reeval_core.reporting.run_report import RESULTS
-from reeval_core.stats import CellChange, Change, Counts, RunComparison
+from reeval_core.stats import Counts
+from reeval_core.stats.regression import CellChange, Change, RunComparison
 from reeval_core.toolkit import plural, to_data
 
 _MOST_ROWS = 40

@@ -10,6 +10,22 @@ from reeval_core.records import CellInfo, Record
 from reeval_core.stats import Counts, Share, Spend
 from reeval_core.toolkit import plural, printable
 
+__all__ = [
+    "cell_names",
+    "clip",
+    "cost",
+    "dollars",
+    "key_names",
+    "number",
+    "p_value",
+    "passes",
+    "percent",
+    "points",
+    "share",
+    "span",
+    "unless_zero",
+]
+
 _LINE_BREAKS = re.compile("[\n\t\u2028\u2029]")
 
 

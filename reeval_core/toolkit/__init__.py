@@ -8,8 +8,8 @@ from reeval_core.toolkit.json_data import from_data, to_data
 from reeval_core.toolkit.log import debug
 from reeval_core.toolkit.mcp import call_stdio_server
 from reeval_core.toolkit.owners import abandoned_folders, owned_folder, owner, owner_is_gone, remove_abandoned
-from reeval_core.toolkit.paths import HostPath, host_path, named_in
-from reeval_core.toolkit.processes import HOST_VARIABLES, HostProcesses, host_variables
+from reeval_core.toolkit.paths import HostPath, host_path
+from reeval_core.toolkit.processes import HostProcesses, host_variables
 from reeval_core.toolkit.reaper import end_leftovers
 from reeval_core.toolkit.skill_file import SkillFile, read_skill
 from reeval_core.toolkit.text import decode_text, plural, printable, read_bytes, read_text, shorten
@@ -18,7 +18,6 @@ from reeval_core.toolkit.trees import read_entry, read_regular, remove_tree, sca
 from reeval_core.toolkit.yaml_data import parse_yaml
 
 __all__ = [
-    "HOST_VARIABLES",
     "Duration",
     "HostPath",
     "HostProcesses",
@@ -39,7 +38,6 @@ __all__ = [
     "host_variables",
     "in_thread",
     "lazy_names",
-    "named_in",
     "offload",
     "owned_folder",
     "owner",

@@ -25,7 +25,8 @@ from reeval_core.running.redaction import Redactor
 from reeval_core.running.scheduler import Scheduler
 from reeval_core.running.signals import Stop, run_loop
 from reeval_core.running.transcript import timestamp
-from reeval_core.stats import StoppingRule, Summary, summarize
+from reeval_core.stats import Summary, summarize
+from reeval_core.stats.stopping import StoppingRule
 from reeval_core.toolkit import plural
 from reeval_core.workflows.jobs import executor_context
 from reeval_core.workflows.progress import Progress, showing_progress

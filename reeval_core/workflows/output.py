@@ -6,9 +6,9 @@ import os
 import sys
 from collections.abc import Iterator
 
-from reeval_core import reporting
 from reeval_core.planning.plan import Plan
-from reeval_core.reporting import print_summary, write_json, write_step_summary
+from reeval_core.reporting.documents import write_json
+from reeval_core.reporting.outputs import print_summary, write_step_summary
 from reeval_core.workflows.execute import Ran
 
 
@@ -40,7 +40,9 @@ def report_run(ran: Ran, *, as_json: bool = False) -> None:
 
 def report_plan(plan: Plan, *, as_json: bool = False) -> None:
     """Print what `--dry-run` shows."""
+    from reeval_core.reporting.plan_report import plan_document, print_plan  # No other run needs the forecasts.
+
     if as_json:
-        print(json.dumps(reporting.plan_document(plan.manifest, plan.project.root), indent=2))
+        print(json.dumps(plan_document(plan.manifest, plan.project.root), indent=2))
     else:
-        reporting.print_plan(plan.manifest, plan.project.root)
+        print_plan(plan.manifest, plan.project.root)

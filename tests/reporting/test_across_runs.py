@@ -11,7 +11,7 @@ from pytest import approx
 from reeval_core.errors import UsageError
 from reeval_core.protocols import Egress, Timings, TurnRecord, Usage
 from reeval_core.records import Fingerprints, HarnessInfo
-from reeval_core.reporting import plan_document, print_plan
+from reeval_core.reporting.plan_report import plan_document, print_plan
 
 
 def suite(*arms, **options):

@@ -12,7 +12,9 @@ from made_up_runs import changed, joined, made_up, passes, store
 from reeval_core.errors import UsageError
 from reeval_core.protocols import AttemptError, CheckResult, EgressRecord, HostTraffic, TurnRecord, Usage
 from reeval_core.records import read_record
-from reeval_core.reporting import document, markdown, print_summary, write_json, write_step_summary
+from reeval_core.reporting import document, markdown
+from reeval_core.reporting.documents import write_json
+from reeval_core.reporting.outputs import print_summary, write_step_summary
 from reeval_core.reporting.words import percent, points
 from reeval_core.stats import summarize
 

@@ -13,9 +13,9 @@ from markdown_it import MarkdownIt
 
 from reeval_core.protocols import AttemptError, CheckResult, Judgement, TurnRecord
 from reeval_core.records import read_record
-from reeval_core.reporting import print_plan
 from reeval_core.reporting.blocks import Line, Table
 from reeval_core.reporting.markup import to_markdown
+from reeval_core.reporting.plan_report import print_plan
 from reeval_core.reporting.terminal import print_blocks
 
 TEXTS = [

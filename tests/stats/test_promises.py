@@ -11,11 +11,12 @@ from made_up_runs import joined, made_up
 from pytest import approx
 from scipy.stats import binom
 
-from reeval_core.stats import anytime, compare_runs
+from reeval_core.stats import anytime
 from reeval_core.stats.arms import Tally, difference, paired
 from reeval_core.stats.intervals import newcombe
 from reeval_core.stats.lift import fixed_lifts
 from reeval_core.stats.power import detectable_lift, power, runs_needed, sequential_power
+from reeval_core.stats.regression import compare_runs
 from reeval_core.stats.stopping import Race
 
 pytestmark = pytest.mark.slow

@@ -11,7 +11,8 @@ from pytest import approx
 
 from reeval_core.records import read_record
 from reeval_core.reporting import document, markdown
-from reeval_core.stats import StoppingRule, summarize
+from reeval_core.stats import summarize
+from reeval_core.stats.stopping import StoppingRule
 
 pytestmark = pytest.mark.slow
 seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)

@@ -6,7 +6,8 @@ from made_up_runs import changed, joined, lift_of, made_up, passes
 from pytest import approx
 
 from reeval_core.protocols import CheckResult, Timings, TurnRecord, Usage
-from reeval_core.stats import NoteSummary, Share, StoppingRule, summarize
+from reeval_core.stats import NoteSummary, Share, summarize
+from reeval_core.stats.stopping import StoppingRule
 
 NONE, ALL = "F" * 10, "P" * 10
 

@@ -7,7 +7,7 @@ from model_server import caller, new_attempt
 
 from reeval_core.protocols import InfraError, ModelNeed, TurnResult, UsageError
 from reeval_core.records import read_record
-from reeval_core.toolkit import named_in
+from reeval_core.toolkit.paths import named_in
 from reeval_gateways import replay, scripted
 from reeval_kit_models import APIS
 
