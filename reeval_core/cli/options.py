@@ -15,6 +15,7 @@ __all__ = [
     "json_option",
     "keep_failed_option",
     "profile_option",
+    "record_model_option",
     "tag_option",
     "verbose_option",
 ]
@@ -42,6 +43,9 @@ concurrency_option = click.option(
 )
 keep_failed_option = click.option(
     "--keep-failed", is_flag=True, help="Leave failed attempts' sandboxes, and say how to enter them."
+)
+record_model_option = click.option(
+    "--record-model", is_flag=True, help="Keep the model's replies, for the replay gateway."
 )
 verbose_option = click.option(
     "--verbose",

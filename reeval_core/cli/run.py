@@ -26,7 +26,7 @@ from reeval_core.workflows.resume import resume
 @click.option("--seed", type=int, metavar="N", help="Fixes the order of cases and the fake's flakes.")
 @click.option("--dry-run", is_flag=True, help="Print the plan and its notes, and run nothing.")
 @options.keep_failed_option
-@click.option("--record-model", is_flag=True, help="Keep the model's replies, for the replay gateway.")
+@options.record_model_option
 @click.option(
     "--resume",
     "resumed",

@@ -17,6 +17,7 @@ from reeval_core.cli.options import (
     json_option,
     keep_failed_option,
     profile_option,
+    record_model_option,
     verbose_option,
 )
 from reeval_core.toolkit import printable, read_skill, seconds
@@ -64,7 +65,7 @@ def _duration(_context: click.Context, _option: click.Parameter, text: str | Non
 @click.option("--dry-run", is_flag=True, help="Print the plan and what it would take, and run nothing.")
 @click.option("--init", is_flag=True, help=f"Write a template to the skill's {EVALS_FILE}, and run nothing.")
 @keep_failed_option
-@click.option("--record-model", is_flag=True, help="Keep the model's replies, for the replay gateway.")
+@record_model_option
 @json_option
 @verbose_option
 def command(
