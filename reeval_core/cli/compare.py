@@ -45,7 +45,7 @@ def command(
 ) -> int:
     """Look for regressions between two runs.
 
-    BASE (by default `latest~1`) and HEAD (`latest`) are each a run's name, the start of an id, or a record's folder.
+    BASE (by default `latest~1`) and HEAD (`latest`) are each `latest~N`, the start of an id, or a record's folder.
     """
     if as_json and md:
         raise UsageError("--json and --md are different formats. Choose one.")

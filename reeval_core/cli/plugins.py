@@ -30,8 +30,12 @@ def command(as_json: bool) -> None:
     for group, entries in groups.items():
         click.secho(group, bold=True)
         widths = [max((len(entry[key]) for entry in entries), default=0) for key in ("name", "distribution")]
+        said: set[str] = set()
         for entry in entries:
-            summary = "" if group in ("layouts", "hooks") else entry["summary"]
+            # A summary is a distribution's, so it is given once, and the core's says nothing about its gateway.
+            silent = group in ("layouts", "hooks") or entry["distribution"].startswith("reeval-core ")
+            summary = "" if silent or entry["summary"] in said else entry["summary"]
+            said.add(summary)
             line = f"  {entry['name']:{widths[0]}}  {entry['distribution']:{widths[1]}}  {summary}"
             click.echo(printable(line.rstrip()))
         if not entries:
