@@ -69,7 +69,8 @@ class Snapshot:
         """Catch up with the workspace, and with `report`, return the changes in order of path."""
         stamps, known = await self._sandbox.scan(), self._stamps
         suspects = {path: stamp for path, stamp in stamps.items() if known.get(path) != stamp or len(stamp) == 2}
-        gone = dict.fromkeys(known.keys() - stamps.keys(), (0, 0))
+        all_there = len(stamps) - len(known) == sum(path not in known for path in suspects)
+        gone = {} if all_there else dict.fromkeys(known.keys() - stamps.keys(), (0, 0))
         self._room = TURN_LIMIT if report else 0
         changes = await self._absorb(gone, [None] * len(gone))
         for batch in _batches(suspects):
