@@ -51,15 +51,20 @@ def run(c: EvalContext, task: Task) -> None:
         rewards, tested = _test(c, number, step)
         if not c.check(f"{label}the tests gave a reward", tested):
             return
+        rewards = {**rewards, "reward": overall(rewards)}  # Each step may name its numbers in its own way.
         earned.append(rewards)
         if not output or overall(rewards) < 1:
             output = f"{label}{tested!r}"
         if step.name:
             c.note(f"{label}reward", overall(rewards))
-        if any(name not in rewards or rewards[name] < least for name, least in step.min_rewards.items()):
+        short = [name for name, least in step.min_rewards.items() if name not in rewards or rewards[name] < least]
+        if short and number < len(task.steps):
+            # The steps so far may well have a reward of 1, but the task isn't done.
+            why = f"{label}min_reward was not reached for {', '.join(short)}, in {rewards}"
+            c.check("every step ran", Finding(False, why))
             break
     total = earned[-1] if task.last_step_counts else _mean(earned)
-    for name, value in {**total, "reward": overall(total)}.items():
+    for name, value in total.items():
         c.note(name, value)
     c.check("the reward is 1", Finding(overall(total) >= 1, f"it is {overall(total):g}\n{output}"))
 

@@ -72,6 +72,22 @@ def test_what_an_agent_breaks_is_a_fail_and_a_broken_setup_is_not(project, write
     assert [path.name for path in (project.root / attempts["names"]["dir"]).glob("kept/logs/artifacts/*")] == ["ok"]
 
 
+def test_steps_may_name_their_rewards_differently_and_all_must_run(project, write_task):
+    require("docker")
+    tasks = {
+        "named": ("1", {"built": 1}, {"served": 1}),
+        "stopped": ("{style = 0.5}", {"reward": 1, "style": 0}, {"reward": 0}),
+    }
+    for name, (least, *rewards) in tasks.items():
+        files = {"task.toml": f"steps = [{{name = 'a', min_reward = {least}}}, {{name = 'b'}}]"}
+        for step, reward in zip("ab", rewards, strict=True):
+            files[f"steps/{step}/instruction.md"] = "Do it."
+            files[f"steps/{step}/tests/test.sh"] = f"echo '{json.dumps(reward)}' > /logs/verifier/reward.json"
+        write_task(f"evals/{name}", files)
+    found = {name: (a["outcome"], len(a["turns"]), a["notes"]["reward"]) for name, a in run(project).items()}
+    assert found == {"named": ("pass", 2, 1), "stopped": ("fail", 1, 1)}
+
+
 @pytest.mark.parametrize("engine", ["docker", "podman"])
 def test_users_entry_point_steps_and_each_phases_network(project, write_task, engine):
     require(engine)
