@@ -1,22 +1,27 @@
 """Plans an experiment, and refuses one whose result would mislead."""
 
+import json
 import math
 import os
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from attrs import evolve
 
 from reeval_core import UsageError
+from reeval_core.protocols import File
 from reeval_core.toolkit import plural
 from reeval_core.workflows import Plan, Selection, load_project, make_plan
 from reeval_skill._choices import JUDGE_EXAMPLE
-from reeval_skill._evals_file import EVALS_FILE
+from reeval_skill._evals_file import EVALS_FILE, Prompt
 from reeval_skill._experiment import Experiment, Request
 from reeval_skill._versions import is_a_skill, skill_folder
 
 COMMAND = "skill"
 
 _FEWEST_ATTEMPTS = 10
+_DATA_FILE = re.compile(r"\.(?:json|html?)[^/]*$", re.IGNORECASE)
 
 
 def plan_skill(
@@ -92,3 +97,27 @@ def _check_answers_stay_out(plan: Plan, experiment: Experiment) -> None:
                     f"the agent would get the skill's evals, with their answers, as {file.path}. "
                     "Remove that copy or link, or leave it out of the config's environment."
                 )
+            if _tells_answers(file, experiment.prompts.values()):
+                raise UsageError(
+                    f"the agent would get the evals' expectations in {file.path}, which looks like an earlier run's "
+                    "results or a copy of the evals. Move it out of the skill, or into its evals/ folder."
+                )
+
+
+def _tells_answers(file: File, prompts: Iterable[Prompt]) -> bool:
+    """A skill may well share a sentence with its evals, so it takes a prompt or reeval's name beside it."""
+    if not _DATA_FILE.search(file.path):
+        return False
+    is_ours = b"reeval" in file.data
+    return any(
+        (is_ours or _quotes(file.data, prompt.text.partition("\n")[0]))
+        and any(_quotes(file.data, text) for text in prompt.expectations)
+        for prompt in prompts
+    )
+
+
+def _quotes(data: bytes, text: str) -> bool:
+    """Whether a JSON string starts with this text, in any of the usual spellings."""
+    plain = json.dumps(text, ensure_ascii=False)
+    spellings = {plain, json.dumps(text), plain.replace("<", "\\u003c")}
+    return any(spelling[:-1].encode(errors="replace") in data for spelling in spellings)

@@ -123,6 +123,25 @@ def test_a_config_that_would_spoil_the_comparison_is_refused(project, configure,
     assert words in refusal(project.reeval("skill", "house-style"))
 
 
+def test_results_or_old_evals_left_in_the_skill_are_refused(project, configure, skill):
+    arguments = ("skill", "house-style", "--runs", "1", "--case", "1")
+    (skill / "rules.json").write_text('["It says Ahoy."]')  # The skill's own wording is no leak.
+    done = project.reeval(*arguments, "--json")
+    assert done.exit_code == 0, done.stderr
+    project.reeval("view", "--html", "report.html")
+    project.reeval("export", "--out", "out")
+    leaks = {
+        "result.json": done.stdout,
+        "report.html": (project.root / "report.html").read_text(),
+        "trajectory.json": next(project.root.glob("out/*/*.json")).read_text(),
+        "evals.json.bak": (skill / "evals/evals.json").read_text().replace("short", "brief"),
+    }
+    for name, text in leaks.items():
+        (skill / name).write_text(text)
+        assert f"house-style/{name}, which looks like" in refusal(project.reeval(*arguments))
+        (skill / name).unlink()
+
+
 def test_a_skill_with_no_evals_gets_a_template(project, skill):
     shutil.rmtree(skill / "evals")
     message = refusal(project.reeval("skill", "house-style", "--harness", "fake"))
