@@ -13,7 +13,7 @@ from reeval_core.toolkit import did_you_mean, got, parse_yaml
 from reeval_core.toolkit.yaml_data import MAX_DEPTH
 
 _USUAL_LISTS = ("cases", "evals")
-_SPACE = re.compile(r"\s*")
+_SPACE = re.compile(r"[\s\ufeff]*")  # Files that were joined keep their byte order marks.
 _BETWEEN = re.compile(r"[\s,:]*")
 _PLAIN = json.JSONDecoder()
 _TOO_DEEP = f"this JSON is over the limit of {MAX_DEPTH} levels. Flatten it."
@@ -92,15 +92,27 @@ def _list_name(document: dict[Any, Any], key: str | None, under: str | None) -> 
             return found[0]
         raise UsageError(f"there is no {under!r} at the top of this file. {did_you_mean(under, map(str, document))}")
     usual = [name for name in document if loosely(name) in _USUAL_LISTS and isinstance(document[name], list | dict)]
-    if len(usual) == 1 and (len(document) == 1 or isinstance(document[usual[0]], list)):
+    if len(usual) == 1 and (len(document) == 1 or _holds_cases(document[usual[0]])):
         return usual[0]
     if all(isinstance(value, dict) for value in document.values()):
+        if document and all("0" in value and all(map(_is_row_number, value)) for value in document.values()):
+            raise UsageError(
+                'this file holds columns, as pandas writes them, and not cases. Save it with orient="records".', line=1
+            )
         return None
     lists = [name for name, value in document.items() if isinstance(value, list) and dict in map(type, value)]
     if len(lists) == 1 and not matches(key or DEFAULT_KEY, document):
         return lists[0]
     fix = f"Say which of {lists} has them, with under=" if lists else "Name the member that has them with under="
     raise UsageError(f"it isn't clear where this file's cases are. {fix}, or put a single case in a list.", line=1)
+
+
+def _holds_cases(value: list[Any] | dict[Any, Any]) -> bool:
+    return isinstance(value, list) or all(isinstance(member, dict) for member in value.values())
+
+
+def _is_row_number(name: object) -> bool:
+    return isinstance(name, str) and name.isdecimal()
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import contextlib
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, pairwise
+from itertools import islice, pairwise, zip_longest
 
 from attrs import evolve, frozen
 
@@ -77,7 +77,7 @@ def read_table(text: str, key: str | None, delimiter: str | None, header_line: i
         reading = _choose(text, key, delimiter or usual + _DELIMITERS.replace(usual, ""), header_line)
         if reading is None:
             return Rows([], int)
-        if not reading.named and not header_line:
+        if not header_line and not (reading.named and key):
             _check_title(reading)
         return _rows(reading.header, islice(_records(text, reading.dialect, reading.header.line), 1, None))
     finally:
@@ -157,7 +157,11 @@ def _check_title(reading: _Reading) -> None:
     """With no key to find the header by, a title must look like one, and the header must not."""
     header, above, below = reading.header, reading.above, reading.below
     padded = all(len(record.cells) == len(header.cells) or record.cells[0].startswith("#") for record in above)
-    if above and not (padded or header.after_gap):
+    if reading.named:  # Below a table of its own width, `id` may be just a value.
+        if sum(record.filled == header.filled > 1 for record in above) < 2:
+            return
+        lines = above[0].line, header.line
+    elif above and not (padded or header.after_gap):
         lines = above[0].line, header.line
     elif len(below) > 1 and below[0].after_gap and not any(record.after_gap for record in below[1:]):
         lines = header.line, below[0].line
@@ -187,7 +191,7 @@ def _rows(header: _Record, records: Iterable[_Record]) -> Rows:
     lines: list[int] = []
     last = None
     for record in records:
-        if record.cells == header.cells and len(columns) > 1:  # Two exports, one after the other.
+        if len(columns) > 1 and _repeats(record, header):
             continue
         _check_cells(record, names, header.line, len(rows))
         cells = record.cells + [""] * (len(names) - len(record.cells))
@@ -203,6 +207,12 @@ def _rows(header: _Record, records: Iterable[_Record]) -> Rows:
             line=last.line,
         )
     return Rows(rows, lines.__getitem__)
+
+
+def _repeats(record: _Record, header: _Record) -> bool:
+    """Two exports, one after the other. The second may bring its byte order mark, and another case."""
+    pairs = zip_longest(record.cells, header.cells, fillvalue="")
+    return all(cell.strip('\ufeff" ').casefold() == name.strip('" ').casefold() for cell, name in pairs)
 
 
 def _check_cells(record: _Record, names: Sequence[str], header_line: int, position: int) -> None:
