@@ -19,6 +19,7 @@ SOLVE_SCRIPT = "solve.sh"
 _TEST_TIMEOUT = 600.0
 _AGENT_TIMEOUT = 3600.0
 _COMPOSE_FILES = ("docker-compose.yaml", "docker-compose.yml", "compose.yaml", "compose.yml")
+_EMPTIED = re.compile(r"/+(?:tests|solution|logs/+verifier)(?:/|$)")
 _MARKER = re.compile(r"#.*canary.*|<!--.*canary.*-->", re.I)
 
 
@@ -79,6 +80,8 @@ def read_task(folder: Path, agent_timeout: float | None = None, test_timeout: fl
     for name in _COMPOSE_FILES:
         if (folder / "environment" / name).exists():
             raise unsupported(f"environment/{name}", "Compose services")
+    if _EMPTIED.match(workdir := environment.get("workdir", "")):
+        raise UsageError(f"environment.workdir in task.toml is {workdir}, which is emptied before use. Name another.")
     network = read_network(environment, "environment", None)
     tables = settings.get("steps") or [{"name": ""}]
     if len({table["name"].casefold() for table in tables}) < len(tables):

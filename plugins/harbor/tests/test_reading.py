@@ -43,6 +43,7 @@ SERVER = "[[environment.mcp_servers]]\nname = 'docs'\n"
         ({"task.toml": "verifier.environment_mode = 'separate'"}, "a separate container for the tests"),
         ({"task.toml": "agent.timeout_secs = 5"}, "unknown key agent.timeout_secs. Did you mean 'timeout_sec'"),
         ({"task.toml": "agent.timeout_sec = nan"}, "agent.timeout_sec in task.toml takes a number above 0"),
+        ({"task.toml": "environment.workdir = '/tests/app'"}, "/tests/app, which is emptied"),
         ({"task.toml": "agent ="}, "not valid TOML"),
         ({"task.toml": "[[steps]]\nname = '../up'"}, "takes a folder's name"),
         ({"task.toml": SERVER + "url = 'https://docs.example.com'"}, "the SSE transport"),
