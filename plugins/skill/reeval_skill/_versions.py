@@ -23,7 +23,10 @@ class Version:
     origin: Path | str
 
     def describe(self, root: Path) -> str:
-        return os.path.relpath(self.origin, root) if isinstance(self.origin, Path) else f"commit {self.origin[:12]}"
+        if not isinstance(self.origin, Path):
+            return f"commit {self.origin[:12]}"
+        path = os.path.relpath(self.origin, root)
+        return "the project's folder" if path == "." else path
 
 
 def skill_folder(path: Path) -> Path:

@@ -110,6 +110,10 @@ def test_against_a_folder_or_a_git_ref(project, configure, skill):
         assert passes(done.json) == {"other-version": (6, 0), "this-version": (0, 6)}
         assert (done.exit_code, done.json["cells"][1]["lift"]["verdict"]) == (1, "hurt")
 
+    (project.root / "reeval.config.py").rename(skill / "reeval.config.py")
+    planned = project.reeval("skill", ".", "--against", "../before", "--dry-run", "--json", cwd="house-style")
+    assert "other-version is ../before; this-version is the project's folder." in planned.json["notes"]
+
 
 @pytest.mark.parametrize(
     ("environment", "words"),
