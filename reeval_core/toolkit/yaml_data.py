@@ -28,6 +28,9 @@ def parse_yaml(text: str, file: Path | str) -> Any:
         return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
+        if "another document" in str(error.problem):
+            cause = "this file has more than one YAML document. Remove the `---`, and make them one."
+            raise UsageError(cause, file=file, line=line) from None
         raise UsageError(
             f"this is not valid YAML: {error.problem}. Check the indentation (spaces, not tabs), "
             f"and put quotes around a value that holds ':' or '#'.{quoted_line(text, line)}",

@@ -217,3 +217,9 @@ def test_the_manuals_example_runs_each_row_of_a_file_beside_it(project):
     refused = project.reeval("run")
     assert refused.exit_code == 2
     assert refused.stderr.startswith("reeval: evals/prompts.csv:3: duplicate key 'a'")
+
+
+def test_a_space_before_a_quote_never_splits_the_quoted_text(tmp_path):
+    (tmp_path / "cases.csv").write_text('id,prompt,note\n1, "a, b"\n')
+    with pytest.raises(UsageError, match=r"cases\.csv:2: a space before a quote"):
+        load_cases(tmp_path / "cases.csv", key="id")

@@ -94,6 +94,7 @@ def test_a_data_config_can_say_everything(project, monkeypatch):
         ("harness: fake\nenvironment: {sandbox: fake, rules: {kind: file, path: gone.md}}", "gone.md does not exist"),
         ("harness: fake", "has no sandbox"),
         ("", "has no harness"),
+        ("runs: 1\n---\nruns: 2", "reeval.yaml:2: this file has more than one YAML document"),
         ("- a", "this takes a mapping"),
         ("a: [\n", "this is not valid YAML"),
         ("a:\n\tb: 1", "\n    \\tb: 1"),

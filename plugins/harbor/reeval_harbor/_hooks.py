@@ -4,6 +4,7 @@ import itertools
 import os
 from pathlib import Path
 
+from reeval_core.errors import UsageError
 from reeval_core.hooks import hookimpl
 
 OWN_EVAL_FILE = "harbor.eval.py"
@@ -24,6 +25,8 @@ def declares_itself(folder: Path) -> bool:
 def reeval_collect(path: Path) -> bool | None:
     if is_task(path.parent) and path.parent.name != "evals":
         return True  # The task was entered for its eval file, and the rest of it holds no evals.
+    if not is_task(path) and all(os.path.isfile(f"{path}/{name}") for name in ("instruction.md", "tests/test.sh")):
+        raise UsageError("this looks like a Harbor task, but has no task.toml. Add one; it may be empty.", file=path)
     if not is_task(path) or declares_itself(path):
         return None
     between = list(itertools.takewhile(lambda folder: folder.name != "evals", path.parents))

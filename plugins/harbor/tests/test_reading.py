@@ -191,3 +191,9 @@ def test_node_comes_from_a_mirror_if_its_checksum_matches(tmp_path, intact):
     done = subprocess.run(command, env={"NODEJS_ORG_MIRROR": tmp_path.as_uri()}, capture_output=True, text=True)
     assert (tmp_path / "prefix/bin/node").is_file() == intact
     assert ("doesn't match its checksum" in done.stderr) != intact
+
+
+def test_a_task_without_its_task_toml_is_not_passed_over(project):
+    project.write({"reeval.yaml": "harness: fake", "evals/t/instruction.md": "Go.", "evals/t/tests/test.sh": ""})
+    ended = project.reeval("run")
+    assert ended.exit_code == 2 and "evals/t: this looks like a Harbor task, but has no task.toml" in ended.stderr

@@ -215,6 +215,10 @@ def _repeats(record: _Record, header: _Record) -> bool:
     return all(cell.strip('\ufeff" ').casefold() == name.strip('" ').casefold() for cell, name in pairs)
 
 
+def _closes(cell: str) -> bool:
+    return cell.endswith('"') and cell.count('"') == 1
+
+
 def _check_cells(record: _Record, names: Sequence[str], header_line: int, position: int) -> None:
     if len(record.cells) == 1 and any(names[1:]):
         raise UsageError(
@@ -223,6 +227,11 @@ def _check_cells(record: _Record, names: Sequence[str], header_line: int, positi
             line=record.line,
         )
     for place, cell in enumerate(record.cells):
+        if place and cell.startswith(' "') and cell.count('"') == 1 and any(map(_closes, record.cells[place + 1 :])):
+            raise UsageError(
+                "a space before a quote makes this row split inside the quoted text. Remove that space.",
+                line=record.line,
+            )
         if (place < len(names) and names[place]) or not cell.strip():
             continue
         if place == 0 and cell in (str(position), str(position + 1)):  # The row numbers that pandas and R write.
