@@ -67,9 +67,11 @@ def make_plan(
     cells = select_cells(project, selection) if cells is None else cells
     if (count := sum(cell.runs * len(cell.cases) for cell in cells)) > MAX_ATTEMPTS:
         raise UsageError(f"this plan has {count:,} attempts, over the limit of {MAX_ATTEMPTS:,}. Lower `runs`.")
+    chosen_executor = _executor(executor) if executor else None  # A mistake in the flag is not the config's.
     try:
         gateways = list_gateways(setting("gateway", levels))
-        chosen_executor = _executor(executor or setting("executor", levels))
+        if not executor:
+            chosen_executor = _executor(setting("executor", levels))
     except UsageError as error:
         raise error.at(project.file or project.root) from None
     reviewer = Reviewer(project, gateways, needs_keys=needs_keys and chosen_executor is None)

@@ -107,7 +107,8 @@ def execute(
                 recorder = _Recorder(plan, attempts, writer, progress, earlier, revision)
                 shared = Shared(run, plan.secrets, Redactor(plan.secrets), keep_failed)
                 scheduler = Scheduler(attempts, shared, recorder, budget=plan.budget, wanted=recorder.rule.wanted)
-                progress.say(f"Run {manifest.id}: {plural(len(attempts), 'attempt')}, {manifest.concurrency} at once")
+                planned = f"{'' if manifest.stopping == 'fixed' else 'up to '}{plural(len(attempts), 'attempt')}"
+                progress.say(f"Run {manifest.id}: {planned}, {manifest.concurrency} at once")
                 plan.project.hooks.call("reeval_run_started", run_dir=writer.path)
                 most = (plan.concurrency or len(attempts)) if workers else manifest.concurrency  # More may join.
                 await _schedule(scheduler, most, workers, stop, progress)

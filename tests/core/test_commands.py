@@ -65,6 +65,11 @@ def test_the_json_of_run_and_show_is_one_document_with_the_promised_keys(project
     assert {"run.json", "attempts.jsonl", "summary.md"} <= set(os.listdir(project.root / ".reeval/runs" / doc["id"]))
 
 
+def test_a_mistake_in_the_executor_flag_is_not_blamed_on_the_config(project):
+    write(project, "pass")
+    assert project.reeval("run", "--executor", "nowhere").stderr.startswith("reeval: unknown executor kind 'nowhere'")
+
+
 def test_a_dry_run_prints_the_plan_and_its_notes_and_runs_nothing(project):
     write(project, "1 / 0", environment="env={'K': secret('T_KEY', hosts=['a.test'])}", options=ARMS)
     ended = project.reeval("run", "--dry-run")

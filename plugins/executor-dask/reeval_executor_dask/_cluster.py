@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import re
 import warnings
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
@@ -42,9 +43,10 @@ async def existing(address: str, wait: float, security: Any = None) -> AsyncIter
             stack.push_async_callback(_close, [client])
             await client
         except (OSError, RuntimeError, TypeError, ValueError) as error:
+            cause = re.sub(r"^in <[^<>]*>: ", "", str(error.__cause__ or error))  # Dask names its own connector first.
             raise UsageError(
                 f"could not connect to a Dask scheduler at {address} within {format_duration(wait)}: "
-                f"{str(error.__cause__ or error).rstrip('.')}. Check the address, that `dask scheduler` runs there, "
+                f"{cause.rstrip('.')}. Check the address, that `dask scheduler` runs there, "
                 "and Dask's TLS settings (distributed.comm.tls)."
             ) from None
         yield client

@@ -80,5 +80,6 @@ def test_dasks_own_tls_settings_apply(study, guard, tmp_path):
             refused = study.run(None, env={**settings, "ADDRESS": cluster.address, "WAIT": "0.5s"})
             assert refused.exit_code == 2
             assert "could not connect" in refused.stderr and "Traceback" not in refused.stderr
+            assert "object at 0x" not in refused.stderr
         assert study.run(f"dask:{cluster.address}", env=good).exit_code == 0
     assert study.marks("ran") == [["only"]]
