@@ -28,7 +28,7 @@ from reeval_core.protocols import (
     RunContext,
     SandboxContext,
 )
-from reeval_kit_isolation.proxy import open_proxy
+from reeval_kit_isolation.proxy._proxy import open_proxy
 from reeval_kit_isolation.proxy._streams import SocketStream
 
 PUBLIC = "11.0.0.1"

@@ -152,7 +152,7 @@ def test_cryptography_is_not_imported_when_nothing_is_intercepted():
     script = """
 import asyncio, pathlib, sys
 from reeval_core.protocols import *
-from reeval_kit_isolation.proxy import open_proxy
+from reeval_kit_isolation.proxy._proxy import open_proxy
 async def main():
     attempt = AttemptContext("a", RunContext("r", pathlib.Path()))
     async with open_proxy(SandboxContext(attempt, Layout("l", Image("i")))) as proxy:
