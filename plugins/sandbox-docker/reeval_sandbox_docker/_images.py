@@ -107,9 +107,8 @@ class Images:
             return details
         await self.engine.require()
         self.run.progress(f"Pulling {image}")
-        name = _qualified(image) if self.engine is PODMAN else image
-        pulled = await self.engine.call("pull", "--quiet", name, timeout=self.options.timeout)
-        if pulled and (details := await self.engine.inspect(name)):
+        pulled = await self.engine.call("pull", "--quiet", image, timeout=self.options.timeout)
+        if pulled and (details := await self.engine.inspect(image)):
             return details
         raise InfraError(
             f"{self.engine.title} has no image {image} and could not pull it: {last_lines(pulled.stderr, 3)}\n"
@@ -208,11 +207,3 @@ def _tag(name: str, *content: object) -> str:
     digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
     words = re.sub(r"[^a-z0-9.]+", "-", name.lower())[:40].strip("-.")
     return f"{REPOSITORY}:{words or 'image'}-{digest}"
-
-
-def _qualified(image: str) -> str:
-    """Spell out the registry that Docker assumes, where Podman would stop to ask."""
-    first, slash, _ = image.partition("/")
-    if slash and (first == "localhost" or "." in first or ":" in first):
-        return image
-    return f"docker.io/{image}" if slash else f"docker.io/library/{image}"

@@ -7,7 +7,6 @@ import trustme
 from reeval_core.protocols import Image, Install, Layout, UsageError
 from reeval_sandbox_docker import docker, podman
 from reeval_sandbox_docker._dockerfiles import stage_starts
-from reeval_sandbox_docker._images import _qualified
 from reeval_sandbox_docker._trust import certificates
 
 NO_RECIPE = Layout("cursor", Image("node:24"))
@@ -139,13 +138,3 @@ def test_the_plan_refuses_a_ca_file_without_a_certificate(docker_on_path, tmp_pa
     (tmp_path / "ca").write_text(text)
     with pytest.raises(UsageError, match="holds no readable certificate"):
         docker(build_ca=tmp_path / "ca").review(WITH_RECIPE, needs_agent=False)
-
-
-def test_podman_pulls_short_names_from_where_docker_would():
-    assert [_qualified(name) for name in ("node:24.1", "me/app", "ghcr.io/me/app", "localhost/a", "host:5000/a")] == [
-        "docker.io/library/node:24.1",
-        "docker.io/me/app",
-        "ghcr.io/me/app",
-        "localhost/a",
-        "host:5000/a",
-    ]
