@@ -1,6 +1,7 @@
 """`load_cases`: files as people save them, and a message with the line for those that are unclear."""
 
 import csv
+import functools
 import gzip
 import io
 import json
@@ -12,6 +13,8 @@ import pytest
 from reeval_core import UsageError, load_cases
 from reeval_core.authoring import case_files
 from reeval_core.authoring.case_files import rows, tables
+
+packed = functools.partial(gzip.compress, mtime=0)  # The time would get into the tests' ids.
 
 WANTED = {"a1": 'Write "café", then; stop', "007": "Two\nlines "}
 COMMAS = 'id,prompt\na1,"Write ""café"", then; stop"\n007,"Two\nlines "\n'
@@ -44,14 +47,14 @@ FORMS = {
     "joined.csv": COMMAS.replace("007", "id,prompt\n007"),
     "joined-marks.csv": COMMAS.replace("007", '\ufeff"ID","Prompt"\n007'),
     "joined-marks.jsonl": "".join(f"\ufeff{json.dumps(row)}\n" for row in LIST),
-    "packed.csv.gz": gzip.compress(COMMAS.encode()),
+    "packed.csv.gz": packed(COMMAS.encode()),
     "list.json": json.dumps(LIST, indent=2).encode("utf-16"),
     "wrapped.json": json.dumps({"version": 1, "tags": ["x"], "data": LIST}),
     "evals.json": json.dumps({"authors": [{"name": "x"}], "evals": LIST}),
     "lines.json": LINES,
     "lines.jsonl": "\ufeff" + LINES.replace("\n", "\r\n\r\n"),
     "array.jsonl": json.dumps(LIST),
-    "packed.jsonl.gz": gzip.compress(LINES.encode()),
+    "packed.jsonl.gz": packed(LINES.encode()),
     "unpacked-by-a-browser.jsonl.gz": LINES,
     "list.yaml": YAML,
     "wrapped.yml": "cases:\n" + YAML,
@@ -145,7 +148,7 @@ def test_rows_are_as_written(load, name, content, options, wanted):
         ("wide.csv", "id" + ",x" * 1000 + "\n1", {}, 1, "1,000 columns"),
         ("a.xlsx", b"PK\x03\x04\xff", {}, None, "Save the sheet as CSV"),
         ("a.dat", "id\n1\n", {}, None, "format="),
-        ("a.csv.gz", gzip.compress(COMMAS.encode())[:-9], {}, None, "cut short"),
+        ("a.csv.gz", packed(COMMAS.encode())[:-9], {}, None, "cut short"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -175,7 +178,7 @@ def test_a_cell_may_be_longer_than_the_csv_modules_limit(load):
     ("module", "limit", "name", "content"),
     [
         (case_files, "MAX_BYTES", "a.csv", "x" * 2001),
-        (case_files, "MAX_BYTES", "bomb.csv.gz", gzip.compress(b"x" * 100_000)),
+        (case_files, "MAX_BYTES", "bomb.csv.gz", packed(b"x" * 100_000)),
         (rows, "MAX_CASES", "a.jsonl", "{}\n" * 2001),
         (rows, "MAX_CASES", "a.csv", "x\n" + "1\n" * 2001),
         (tables, "MAX_CELLS", "a.csv", "x,y,z\n" + "1,2\n" * 700),
