@@ -357,3 +357,12 @@ class TestFaults(Suite):
         async with start(impostor(GREETING, frame(wire.DONE, 4, reply))) as box:
             with pytest.raises(InfraError, match="was lost: its helper sent garbage"):
                 await ask(box)
+
+
+def test_the_proxys_port_is_never_one_that_the_system_could_give_a_hosts_server(start):
+    async def ports():
+        async with start() as first, start() as second:
+            return {int((await output(box, "echo $https_proxy")).rpartition(":")[2]) for box in (first, second)}
+
+    found = asyncio.run(ports())
+    assert len(found) == 2 and max(found) < 32768

@@ -11,6 +11,8 @@ from reeval_kit_isolation._helper.streams import Connection, Link
 
 PROXY = 0
 
+# Below the ports that a system hands out, since a host's server on one of those may have to be forwarded.
+_PROXY_PORTS = range(31411, 32768)
 _MOST_IDLE = wire.MOST_CONNECTIONS // 2
 
 
@@ -24,8 +26,11 @@ class Ports:
 
     def open_proxy(self, longest_wait: float) -> int:
         self._longest_wait = longest_wait
-        self._listeners[PROXY] = [_listen(_socket.AF_INET, "127.0.0.1", 0)]
-        return int(self._listeners[PROXY][0].getsockname()[1])
+        for port in _PROXY_PORTS:
+            with contextlib.suppress(OSError):
+                self._listeners[PROXY] = [_listen(_socket.AF_INET, "127.0.0.1", port)]
+                return port
+        raise OSError(f"no loopback port from {_PROXY_PORTS[0]} to {_PROXY_PORTS[-1]} is free for the proxy")
 
     def forward(self, ports: list[int]) -> None:
         """Listen on just these ports, besides the proxy's."""
