@@ -97,7 +97,8 @@ class Actions:
         await self._before_command()
         self._journal.log("commands.log", f"$ {command.run}\n")
         result = await self.sandbox.exec(command, stdin=stdin, timeout=timeout)
-        result = evolve(result, command=result.command or command.text)  # A sandbox's own `exec` need not say.
+        if not result.command:  # A sandbox's own `exec` need not say.
+            result = evolve(result, command=command.text)
         ending = "timed out" if result.timed_out else f"exit {result.exit_code}"
         output = shorten(result.stdout + result.stderr, _LOGGED_OUTPUT).removesuffix("\n")
         self._journal.log("commands.log", f"{output}\n[{ending}]\n".lstrip("\n"))

@@ -1,7 +1,6 @@
 """One attempt from start to end: route, sandbox, setup, session, body, clean-up."""
 
 import asyncio
-import inspect
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -9,7 +8,7 @@ from typing import Any, TypeVar
 
 from attrs import evolve, field, frozen
 
-from reeval_core.errors import InfraError, UsageError
+from reeval_core.errors import InfraError
 from reeval_core.planning.plan import PlannedAttempt
 from reeval_core.protocols import (
     AttemptContext,
@@ -17,10 +16,8 @@ from reeval_core.protocols import (
     AttemptResult,
     EgressRecord,
     ErrorKind,
-    ExecResult,
     Feedback,
     Finished,
-    Judgement,
     Outcome,
     Route,
     RunContext,
@@ -29,10 +26,11 @@ from reeval_core.protocols import (
     Withheld,
 )
 from reeval_core.records.folder import AttemptFolder
-from reeval_core.running import failures, tasks
+from reeval_core.running import tasks
 from reeval_core.running.actions import Actions
 from reeval_core.running.bridge import Bridge
 from reeval_core.running.context import EvalContext
+from reeval_core.running.functions import EvalFunctions
 from reeval_core.running.graders import Graders
 from reeval_core.running.journal import Journal
 from reeval_core.running.judging import open_route
@@ -80,7 +78,7 @@ class Attempt:
         self._graders: Graders | None = None
         self._error: AttemptError | None = None
         self._start_retries = 0
-        self._arguments = self._cell.eval.arguments(planned.case)
+        self._functions = EvalFunctions(self._cell.eval, planned.case, resources.run.root)
         self._start = Start()
         self._started_at = time.time()
         self._spent: dict[str, float] = {}
@@ -151,10 +149,10 @@ class Attempt:
         late = f"the attempt timed out: it reached its time limit of {format_duration(cell.timeout)}"
         journal.status.clock.set(cell.timeout, lambda: journal.status.timed_out(late))
         work = actions.conversation.work
-        self._graders = Graders(ready, self._context, journal, variables, secrets, work, self._prepare)
+        self._graders = Graders(ready, self._context, journal, variables, secrets, work, self._functions.prepare)
         root, is_baseline = self._resources.run.root, cell.role == "baseline"
         c = EvalContext(actions, bridge, journal, root, baseline=is_baseline, graders=self._graders)
-        self._error = await self._run_function(cell.eval.body, c, bridge, journal)
+        self._error = await self._functions.body(c, bridge, journal)
         c._warn_of_skill_check()
         if self._error and variables.services:  # A check can fail on a dead service before its engine has told us.
             journal.status.clock.set(0, None)
@@ -174,7 +172,7 @@ class Attempt:
         late = f"setup did not finish within {format_duration(cell.setup_timeout)}. To allow more, set setup_timeout."
         journal.status.clock.set(cell.setup_timeout, lambda: journal.status.end("infra_error", "setup", late))
         filling = fill_sandbox(
-            ready, self._start, self._context, actions, lambda: self._prepare(actions, bridge, journal)
+            ready, self._start, self._context, actions, lambda: self._functions.prepare(actions, bridge, journal)
         )
         withheld = await self._unless_over(filling)
         if ready.extras.files:  # They are the agent's alone, so no grader gets them.
@@ -183,12 +181,6 @@ class Attempt:
             await self._unless_over(write_portion(portion, ready, actions))
         journal.status.clock.set(0, None)
         return withheld
-
-    async def _prepare(self, actions: Actions, bridge: Bridge, journal: Journal) -> None:
-        if prepare := self._cell.eval.options.prepare:
-            c = EvalContext(actions, bridge, journal, self._resources.run.root, baseline=False)
-            if error := await self._run_function(prepare, c, bridge, journal):
-                raise InfraError(f"prepare failed: {error.message}")
 
     async def _start_session(self, given: SessionContext) -> Any:
         harness = self._cell.harness
@@ -232,33 +224,6 @@ class Attempt:
             await tasks.stop([task], tasks.GRACE)
             raise AttemptOver
         return task.result()
-
-    async def _run_function(
-        self, function: Callable[..., object], c: EvalContext, bridge: Bridge, journal: Journal
-    ) -> AttemptError | None:
-        """Run the body or `prepare`, and say why it failed, if it did."""
-
-        def call() -> None:
-            returned = function(c, *self._arguments)
-            if inspect.iscoroutine(returned) or inspect.isgenerator(returned):
-                returned.close()
-                raise UsageError("the function is async or a generator, so it never ran. Make it a plain one.")
-            is_false = isinstance(returned, bool | ExecResult | Judgement) and not returned
-            if is_false and function is self._cell.eval.body:
-                raise UsageError("the body returned a false value, which checks nothing. Use assert or c.check().")
-
-        error = await bridge.run(call)
-        if isinstance(error, InfraError):
-            journal.status.broke("eval", error)
-        if journal.status.over.done():
-            raise AttemptOver
-        if error:
-            kind: ErrorKind = "assertion" if isinstance(error, AssertionError) else "exception"
-            explanation = failures.raised(error, self._resources.run.root, journal.redactor.text)
-            return AttemptError(kind, journal.redactor.message(explanation))
-        if failed := [check.label for check in journal.findings.checks if not check.passed]:
-            return AttemptError("check", journal.redactor.message(f"failed: {', '.join(dict.fromkeys(failed))}"))
-        return None
 
     def _outcome(self) -> tuple[Outcome, AttemptError | None]:
         if ending := self._journal.status.ending:

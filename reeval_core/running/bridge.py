@@ -38,25 +38,27 @@ class Bridge:
         self._loop_thread = threading.current_thread()
         self._calls: dict[asyncio.Task[None], tuple[concurrent.futures.Future[Any], bool]] = {}
         self._thread: threading.Thread | None = None
-        self._returned: asyncio.Future[BaseException | None] = self._loop.create_future()
+        self._returned: asyncio.Future[None] = self._loop.create_future()
 
     async def run(self, function: Callable[[], object]) -> BaseException | None:
         """Wait until the function returns or the attempt ends, and give what it raised."""
         self._returned = returned = self._loop.create_future()
+        raised: list[BaseException] = []
 
         def in_thread() -> None:
-            _this_thread.journal, raised = self._journal, None
+            _this_thread.journal = self._journal
             with contextlib.suppress(AttemptOver, RuntimeError):  # Abandoned, maybe after the loop has closed.
                 try:
                     function()
                 except BaseException as error:
-                    raised = error
-                self._loop.call_soon_threadsafe(returned.set_result, raised)
+                    raised.append(error)
+                self._loop.call_soon_threadsafe(returned.set_result, None)
 
         self._thread = threading.Thread(target=in_thread, daemon=True, name="reeval body")
         self._thread.start()
         await tasks.wait_for_any(returned, self._journal.status.over)
-        return returned.result() if returned.done() else None
+        # Its traceback leads back here, so to hold on to it would keep the whole attempt in memory.
+        return raised.pop() if returned.done() and raised else None
 
     def raise_if_over(self) -> None:
         if self._journal.status.over.done():

@@ -67,7 +67,7 @@ class Listing:
         return sorted(path for path in paths if not _says_ignore(self._own_files, path))
 
     def close(self) -> None:
-        """Give back the memory now. An attempt's objects refer to each other, and would keep it for many more."""
+        """Give back the memory now. An error's traceback can keep an attempt's objects until the next collection."""
         self._files, self._tracked, self._judged, self._last_paths = {}, set(), set(), []
 
     async def refresh(self, *, before_turn: bool) -> Mapping[str, Stamp]:

@@ -35,7 +35,9 @@ class Transcript:
         self._redactor = redactor
         self._lines: list[str] = []
         self._size = 0
-        self._encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=self._as_text).encode
+        self._encode = json.JSONEncoder(
+            separators=(",", ":"), ensure_ascii=False, default=lambda value: redactor.text(str(value))
+        ).encode
         self._start: tuple[float, float] | None = None
 
     def _when(self, ago_ms: int = 0) -> dict[str, Any]:
@@ -47,9 +49,6 @@ class Transcript:
         line = self._encode(entry)
         self._lines.append(line)
         self._size += len(line)
-
-    def _as_text(self, value: object) -> str:
-        return self._redactor.text(str(value))
 
     def prompt(self, turn: int, text: str, checks_before: int = 0) -> None:
         earlier = {"checksBefore": checks_before} if turn or checks_before else {}

@@ -113,7 +113,7 @@ def check_arguments(
     """Raise `UsageError` unless `helper` can be called this way."""
     signature, hints = signature_of(helper)
     parameters = signature.parameters
-    if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+    if kwargs and not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
         options = [key for key, p in parameters.items() if key != "self" and p.kind is not p.VAR_POSITIONAL]
         for key in kwargs:
             if key not in options:

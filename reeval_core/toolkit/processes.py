@@ -9,13 +9,12 @@ import subprocess
 import sys
 import threading
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import Self
 
 from reeval_core.errors import InfraError
 from reeval_core.protocols import Process
 from reeval_core.toolkit import reaper
 from reeval_core.toolkit.pipes import Input, Output, ThreadedOutput
-from reeval_core.toolkit.threads import in_thread
 
 HOST_VARIABLES = (
     *("PATH", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "TERM", "USER", "LOGNAME"),
@@ -43,7 +42,6 @@ class HostProcesses:
     def __init__(self) -> None:
         self._started: list[_HostProcess] = []
         self._closed = False
-        self._starting = asyncio.Lock()
         self._timer: asyncio.TimerHandle | None = None
 
     async def __aenter__(self) -> Self:
@@ -51,42 +49,24 @@ class HostProcesses:
 
     async def __aexit__(self, *_: object) -> None:
         self._closed = True
+        if self._timer:
+            self._timer.cancel()
         try:
-            async with self._starting:
-                await _kill(self._started)
+            await _kill(self._started)
         finally:
-            if self._timer:
-                self._timer.cancel()
             for process in self._started:
                 process.close()
             reaper.release(self)
 
     def spawn(self, argv: Sequence[str], *, cwd: str | None = None, env: Mapping[str, str] | None = None) -> Process:
         """Start a program. One that can't be run exits with 127 or 126, as it would in a shell."""
-        self._prepare()
-        return self._adopt(_launch(argv, cwd, env))
-
-    async def start(
-        self, argv: Sequence[str], *, cwd: str | None = None, env: Mapping[str, str] | None = None
-    ) -> Process:
-        """`spawn`, from another thread, so that the event loop doesn't wait for the program to load."""
-        launched: list[_Launched] = []
-        async with self._starting:  # Leaving the context waits for this, so no process escapes it.
-            self._prepare()
-            try:
-                await in_thread(lambda: launched.append(_launch(argv, cwd, env)))
-            except asyncio.CancelledError:
-                await _kill([self._adopt(each) for each in launched])
-                raise
-            return self._adopt(launched[0])
-
-    def _prepare(self) -> None:
         if self._closed:
             raise InfraError("the sandbox has ended")
         reaper.adopt_orphans(self)
-
-    def _adopt(self, launched: "_Launched") -> "_HostProcess":
-        process = _HostProcess(launched)
+        try:
+            process = _HostProcess(argv, cwd, env)
+        except OSError as error:
+            raise InfraError(f"could not start {argv[0]}: {error}") from None
         self._started.append(process)
         if self._timer is None and process.mark:
             self._timer = asyncio.get_running_loop().call_later(_SWEEP_EVERY, self._reap)
@@ -98,59 +78,56 @@ class HostProcesses:
         self._timer = asyncio.get_running_loop().call_later(_SWEEP_EVERY, self._reap)
 
 
-class _Launched(NamedTuple):
-    """Our ends of a command's three pipes. Without a `popen`, it couldn't be run, and has exited with `code`."""
-
-    pipes: Sequence[int]
-    popen: subprocess.Popen[bytes] | None
-    mark: int | None = None
-    code: int = 0
-
-
-def _launch(argv: Sequence[str], cwd: str | None, env: Mapping[str, str] | None) -> _Launched:
-    ours: list[int] = []
-    theirs: list[int] = []
-    try:
-        for readers, writers in ((theirs, ours), (ours, theirs), (ours, theirs)):
-            read, write = os.pipe()
-            readers.append(read)
-            writers.append(write)
-        with reaper.marking() as mark:
-            popen = subprocess.Popen(
-                argv, cwd=cwd, env=env, stdin=theirs[0], stdout=theirs[1], stderr=theirs[2], start_new_session=True
-            )
-            _commands.add(popen.pid)
-        return _Launched(ours, popen, mark)
-    except (OSError, ValueError) as error:
-        number = error.errno if isinstance(error, OSError) else errno.ENOEXEC
-        if number not in (errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR, errno.E2BIG):
-            theirs += ours
-            raise InfraError(f"could not start {argv[0]}: {error}") from None
-        os.write(theirs[2], f"{error}\n".encode(errors="replace")[:2000])
-        return _Launched(ours, popen=None, code=127 if number == errno.ENOENT else 126)
-    finally:
-        for fd in theirs:
-            os.close(fd)
-
-
 class _HostProcess:
-    def __init__(self, launched: _Launched):
+    def __init__(self, argv: Sequence[str], cwd: str | None, env: Mapping[str, str] | None):
         loop = asyncio.get_running_loop()
         self.exited = asyncio.Event()
-        self.pid = launched.popen.pid if launched.popen else None
-        self.mark = launched.mark
-        self._code = launched.code
-        stdin, stdout, stderr = launched.pipes
+        self.pid: int | None = None
+        self.mark: int | None = None
+        self._code = 0
+        ours: list[int] = []
+        theirs: list[int] = []
+        try:
+            for readers, writers in ((theirs, ours), (ours, theirs), (ours, theirs)):
+                read, write = os.pipe()
+                readers.append(read)
+                writers.append(write)
+            popen = self._start(argv, cwd, env, theirs)
+        except BaseException:
+            theirs += ours
+            raise
+        finally:
+            for fd in theirs:
+                os.close(fd)
         reader = ThreadedOutput if sys.platform == "win32" else Output
-        self._stdin, self.stdout, self.stderr = Input(stdin), reader(stdout), reader(stderr)
+        self._stdin, self.stdout, self.stderr = Input(ours[0]), reader(ours[1]), reader(ours[2])
         self._following = loop.call_later(_QUICK_COMMAND, self._follow)
-        if launched.popen is None:
+        if popen is None:
             self._finish(self._code)
         else:
-            self._await_exit(launched.popen, loop)
+            self._await_exit(popen, loop)
+
+    def _start(
+        self, argv: Sequence[str], cwd: str | None, env: Mapping[str, str] | None, fds: Sequence[int]
+    ) -> subprocess.Popen[bytes] | None:
+        try:
+            with reaper.marking() as mark:
+                popen = subprocess.Popen(
+                    argv, cwd=cwd, env=env, stdin=fds[0], stdout=fds[1], stderr=fds[2], start_new_session=True
+                )
+        except (OSError, ValueError) as error:
+            number = error.errno if isinstance(error, OSError) else errno.ENOEXEC
+            if number not in (errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR, errno.E2BIG):
+                raise
+            os.write(fds[2], f"{error}\n".encode(errors="replace")[:2000])
+            self._code = 127 if number == errno.ENOENT else 126
+            return None
+        self.pid, self.mark = popen.pid, mark
+        _commands.add(popen.pid)
+        return popen
 
     def _await_exit(self, popen: subprocess.Popen[bytes], loop: asyncio.AbstractEventLoop) -> None:
-        def wait() -> None:
+        def in_thread() -> None:
             code = popen.wait()
             with contextlib.suppress(RuntimeError):  # The loop may be gone.
                 loop.call_soon_threadsafe(self._finish, code)
@@ -163,7 +140,7 @@ class _HostProcess:
         try:
             pidfd = os.pidfd_open(popen.pid)
         except (AttributeError, OSError):
-            threading.Thread(target=wait, daemon=True).start()
+            threading.Thread(target=in_thread, daemon=True).start()
         else:
             loop.add_reader(pidfd, on_exit)
 

@@ -4,6 +4,7 @@ import os
 import pty
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 from one_eval import write
@@ -105,10 +106,25 @@ def test_help_groups_the_commands_by_the_users_questions(project):
     assert {"doctor", "export"} <= under["Other commands:"]
 
 
-def test_help_imports_no_plugin_and_nothing_heavy():
+def naming_its_modules(*arguments, **options):
     script = "import atexit, sys; from reeval_core.cli import main\n"
     script += "atexit.register(lambda: print(*sys.modules, file=sys.stderr)); main()"
-    ended = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True, check=True)
+    command = [sys.executable, "-c", script, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True, **options)
+
+
+def test_a_run_imports_little_more_than_the_hooks_of_plugins_that_it_does_not_use(project):
+    write(project)
+    loaded = naming_its_modules("run", cwd=project.root, env=project.env).stderr.splitlines()[-1].split()
+    plugins = Counter(name.partition(".")[0] for name in loaded if name.startswith("reeval_"))
+    assert {"reeval_harness_chat._hooks", "reeval_sandbox_docker._hooks"} <= set(loaded)
+    heavy = {name for name, modules in plugins.items() if modules > 4}
+    assert heavy <= {"reeval_core", "reeval_harness_fake", "reeval_sandbox_fake"}
+    assert not {"dotenv", "h11", "pathspec", "rich", "structlog"} & set(loaded)
+
+
+def test_help_imports_no_plugin_and_nothing_heavy():
+    ended = naming_its_modules("--help")
     loaded = {name.partition(".")[0] for name in ended.stderr.split()}
     assert "verify" in ended.stdout
     assert not loaded & {"asyncio", "attrs", "cattrs", "dotenv", "pathspec", "rich", "structlog", "yaml"}

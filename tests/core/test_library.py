@@ -3,6 +3,7 @@
 import asyncio
 import csv
 import ctypes
+import gc
 import io
 import linecache
 import os
@@ -11,6 +12,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -354,3 +356,22 @@ def test_resuming_sees_a_change_to_any_kind_of_body(tmp_path, source):
     assert run_evals(config_of(), declared("go"), root=tmp_path, resume=True).exit_code == 0
     with pytest.raises(UsageError, match=r'the eval "e" in script.py changed'):
         run_evals(config_of(), declared("stop"), root=tmp_path, resume=True)
+
+
+@pytest.mark.parametrize("passes", [True, False])
+def test_an_attempt_s_memory_is_freed_without_waiting_for_the_collector(tmp_path, passes):
+    journals, alive_at_start = [], []
+
+    @evaluate("holds")
+    def holds(c):
+        alive_at_start.append(sum(journal() is not None for journal in journals))
+        journals.append(weakref.ref(c._journal))
+        assert bool(c.send("Greet.") and c.exec("true")) == passes
+
+    gc.disable()
+    try:
+        rows = run_evals(config_of(), holds, root=tmp_path, runs=12, concurrency=1).rows()
+    finally:
+        gc.enable()
+    assert {row["outcome"] for row in rows} == {"pass" if passes else "fail"}
+    assert max(alive_at_start) <= 2

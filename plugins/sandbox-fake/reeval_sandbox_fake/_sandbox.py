@@ -110,13 +110,9 @@ class FakeSandbox(Sandbox):
                 yield started
         finally:
             started.ended = True
-            with _as_infra_error("remove its folder"):
-                await in_thread(lambda: _remove([state] if started.kept else [state, home]))
-
-
-def _remove(folders: Sequence[str]) -> None:
-    for folder in folders:
-        remove_tree(folder)
+            for folder in [state] if started.kept else [state, home]:
+                with _as_infra_error("remove its folder"):
+                    await _small_or_threaded(functools.partial(remove_tree, folder))
 
 
 @frozen
@@ -149,7 +145,7 @@ class _Started(StartedSandbox):
         if not os.access(f"{self.workspace}/.", os.X_OK):  # The agent removed or locked it.
             await self.write_files([File(".", kind="folder")])
         argv = [self.shell, "-c", command.run] if isinstance(command.run, str) else command.run
-        return await self.processes.start(argv, cwd=self.resolve(command.cwd), env={**self.variables, **command.env})
+        return self.processes.spawn(argv, cwd=self.resolve(command.cwd), env={**self.variables, **command.env})
 
     async def read_file(self, path: str, limit: int | None = None) -> bytes | None:
         try:
