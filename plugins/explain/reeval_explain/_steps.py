@@ -4,7 +4,7 @@ import functools
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -64,10 +64,18 @@ def _real_folder(path: Path) -> str:
     return os.path.realpath(path)
 
 
-def read_steps(record: Record, attempt: AttemptResult, last: int | None = None) -> Iterator[Step]:
-    """The steps of the whole transcript, or of its `last` lines. A line that can't be read is passed over."""
-    lines = list(enumerate(read_file(record, attempt, "transcript.jsonl").splitlines(), 1))
-    for number, line in lines[-last:] if last else lines:
+def read_steps(record: Record, attempt: AttemptResult) -> Iterator[Step]:
+    """The steps of the whole transcript."""
+    return _steps(_numbered_lines(record, attempt))
+
+
+def _numbered_lines(record: Record, attempt: AttemptResult) -> list[tuple[int, bytes]]:
+    return list(enumerate(read_file(record, attempt, "transcript.jsonl").splitlines(), 1))
+
+
+def _steps(lines: Iterable[tuple[int, bytes]]) -> Iterator[Step]:
+    """A line that can't be read is passed over."""
+    for number, line in lines:
         try:
             entry = json.loads(line.decode(errors="replace"))
         except (ValueError, RecursionError):
@@ -97,8 +105,8 @@ def _as_text(value: object) -> str:
 
 def last_action(record: Record, attempt: AttemptResult) -> Step | None:
     """The last tool call, edit or error, if it is among the last steps."""
-    actions = [step for step in read_steps(record, attempt, _LAST_LINES) if step.kind in ("tool", "file-edit", "error")]
-    return actions[-1] if actions else None
+    backwards = _steps(reversed(_numbered_lines(record, attempt)[-_LAST_LINES:]))
+    return next((step for step in backwards if step.kind in ("tool", "file-edit", "error")), None)
 
 
 def left_running(record: Record, attempt: AttemptResult) -> Step | None:
