@@ -1,6 +1,7 @@
 """Checks that a cell can run as it is written, and settles what its attempts start with."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from attrs import evolve, field, frozen
 
@@ -23,7 +24,10 @@ SHORTEST_SECRET = 4
 
 @frozen(eq=False)
 class ReadyCell:
-    """A cell that passed review. `setup_egress` is `None` where setup has the same policy as the agent."""
+    """A cell that passed review. `setup_egress` is `None` where setup has the same policy as the agent.
+
+    `private_paths` are the host's, and are left out of any folder that the eval copies.
+    """
 
     cell: Cell
     materials: Materials
@@ -33,6 +37,7 @@ class ReadyCell:
     judge_gateway: GatewayChoice | None
     prebuild: Prebuild | None = field(default=None, kw_only=True)
     extras: PlannedExtras = field(factory=PlannedExtras, kw_only=True)
+    private_paths: Sequence[Path] = field(default=(), kw_only=True)
 
 
 def secrets_of(environment: Environment) -> Iterator[Secret]:
@@ -91,8 +96,9 @@ class Reviewer:
         self._gateways = gateways
         self._needs_keys = needs_keys
         self._needs_prices = needs_prices
-        self._arms = ArmPlanner(project.root, project.private_paths())
-        self._extras = ExtrasPlanner(project.root, project.private_paths())
+        self._private_paths = project.private_paths()
+        self._arms = ArmPlanner(project.root, self._private_paths)
+        self._extras = ExtrasPlanner(project.root, self._private_paths)
         self.values = SecretValues(project.root)
         self.notes: dict[str, None] = {}
 
@@ -149,6 +155,7 @@ class Reviewer:
             judge_gateway,
             extras=extras,
             prebuild=prebuild,
+            private_paths=self._private_paths,
         )
 
     def _review_judge(self, cell: Cell) -> None:

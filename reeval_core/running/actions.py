@@ -81,6 +81,7 @@ class Actions:
         self._ready, self._attempt, self._journal = ready, attempt, journal
         self._private, self._secrets = private, secrets
         self.sandbox = sandbox
+        self.private_paths = ready.private_paths
         self.reports_tools: bool = getattr(ready.cell.harness, "reports_tools", True)
         self.conversation = Conversation(journal, sandbox, ready.cell.layout, ready.materials.base)
         self.spawned: list[Spawned] = []

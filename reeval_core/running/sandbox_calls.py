@@ -92,7 +92,7 @@ class SandboxCalls:
         """Put text, bytes, a host file (a `Path`) or a `directory(...)` in the sandbox."""
         self._begin()
         content = here(data) if isinstance(data, Path) else data
-        files = read_content(sandbox_path(path), content, self._root)
+        files = read_content(sandbox_path(path), content, self._root, self._actions.private_paths)
         if not isinstance(content, str | bytes):
             self._journal.findings.copied[copy_of(content, self._root)] = None
         self._bridge.call("sandbox", lambda: self._actions.write(files))

@@ -305,6 +305,19 @@ def test_a_folder_of_evals_that_is_copied_goes_without_them(project):
     assert run_evals(config_of(), project.root, root=project.root).exit_code == 0
 
 
+def test_a_folder_of_evals_that_a_body_copies_goes_without_them(project):
+    source = """
+        from reeval_core import *
+
+        @evaluate("lists")
+        def lists(c):
+            c.write_file(".", directory("."))
+            assert c.exec("find . -type f").stdout.split() == ["./work.txt"]
+    """
+    project.write({"a.eval.py": source, "work.txt": ""})
+    assert [row["message"] for row in run_evals(config_of(), project.root, root=project.root).rows()] == [None]
+
+
 def test_the_agent_gets_neither_the_script_nor_the_evals_that_it_names(project, tmp_path_factory):
     named = "from reeval_core import evaluate\nevaluate('other')(lambda c: None)"
     run = f"print(run_evals(config, [lists, 'mine'], root={str(tmp_path_factory.mktemp('records'))!r}).exit_code)"
