@@ -11,7 +11,7 @@ from typing import NamedTuple
 from reeval_core.authoring.case_files.rows import DEFAULT_KEY, Rows, check_limit
 from reeval_core.authoring.evals import MAX_CASES
 from reeval_core.errors import UsageError
-from reeval_core.toolkit.arguments import loosely, matches
+from reeval_core.toolkit.arguments import matches
 
 MAX_COLUMNS = 1000
 MAX_CELLS = 20_000_000
@@ -21,6 +21,8 @@ _TOP_ROWS = 50
 _TOP_LINES = 100_000
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*(?=\n)', re.IGNORECASE)
 _QUOTED_BETWEEN_TABS = re.compile(r'(?:^|\t)"(?:[^"]|"")*+"(?=\t|$)', re.MULTILINE)
+# The first cell of a row of totals or remarks. It may be empty, or a label with a colon.
+_FOOTER = re.compile(r"(?i)|.*:|(?:grand |sub)?(?:totals?|sum|count|average|mean|notes?|source|exported)\b.*")
 _field_limit_lock = threading.Lock()  # The csv module has one limit for the whole process.
 
 
@@ -37,6 +39,10 @@ class _Record(NamedTuple):
 
     def is_plain_names(self) -> bool:
         return all(cell.isidentifier() for cell in self.cells if cell)
+
+    def is_column_name(self) -> bool:
+        """A title is seldom one word in lower case."""
+        return self.is_plain_names() and self.cells[0].islower()
 
     def is_spaced(self) -> bool:
         return self.filled > 1 and all(cell.startswith(" ") for cell in self.cells[1:] if cell)
@@ -95,16 +101,23 @@ def _top(text: str, delimiter: str, key: str | None, header_line: int | None) ->
     with contextlib.suppress(UsageError):  # Under the wrong delimiter, good quotes look bad.
         top.extend(islice(_records(text, delimiter, start, start + _TOP_LINES), _TOP_ROWS))
     for place, row in enumerate([] if header_line else top):
-        if row.has(key or DEFAULT_KEY) and (key or _are_titles(top[:place], row)):
+        if row.has(key or DEFAULT_KEY) and (key or _are_titles(top[:place], row, delimiter)):
             return top[place:]
     return top
 
 
-def _are_titles(above: list[_Record], row: _Record) -> bool:
+def _are_titles(above: list[_Record], row: _Record, delimiter: str) -> bool:
     """Unless it is given as the key, `id` may be just a value: after a row number, or a command as in `id | wc`."""
     if above and (row.is_spaced() or row.cells[0].isdecimal()):
         return False
-    return all(title.filled < row.filled for title in above)
+    return all(title.filled < row.filled and not _could_be_header(title, row, delimiter) for title in above)
+
+
+def _could_be_header(above: _Record, row: _Record, delimiter: str) -> bool:
+    """It could head a table with an unnamed column, or one column whose text has `;` or `|` in it."""
+    if len(above.cells) == len(row.cells):
+        return above.filled > 1 or above.is_column_name()
+    return delimiter in ";|" and above.is_column_name()
 
 
 def _choose_delimiter(tops: dict[str, list[_Record]], key: str) -> str:
@@ -141,7 +154,7 @@ def _other_headers(tops: dict[str, list[_Record]], delimiter: str) -> Iterator[_
         split = [row for row in tops[other][1:] if row.filled > 1]
         if len(split) < 2 or len({len(row.cells) for row in split}) > 1:
             continue
-        is_a_column = first.is_plain_names() and (first.cells[0].islower() or split[0].is_spaced())
+        is_a_column = first.is_column_name() or (first.is_plain_names() and split[0].is_spaced())
         is_a_table = split[0].after_gap or 2 * len(split) > len(below)
         if is_a_table and (split[0].is_plain_names() or not is_a_column):
             yield split[0]
@@ -152,22 +165,19 @@ def _rows(records: Iterator[_Record], key: str) -> Rows:
         return Rows([], int)
     names = _names(header)
     rows: list[dict[str, str]] = []
-    lines, gaps, last = [], 0, header
+    lines, last = [], header
     for record in records:
         if header.filled > 1 and _repeats_header(record, header, key):
             continue
         _check_cells(record, names, header.line, position=len(rows))
         if rows and _is_note(record, names, first_row=rows[0]):
             raise UsageError("this row's id reads like a note. Remove the row, or shorten its id.", line=record.line)
-        if rows and record.after_gap:
-            gaps += 1
         rows.append({name: cell for name, cell in zip_longest(names, record.cells, fillvalue="") if name})
         lines.append(record.line)
         last = record
         check_limit(len(rows), MAX_CASES, "cases")
         check_limit(len(rows) * header.filled, MAX_CELLS, "cells")
-    is_the_only_gap = gaps == 1 and len(rows) > 2
-    if rows and header.filled > 1 and last.after_gap and (is_the_only_gap or last.filled == 1):
+    if rows and header.filled > 1 and last.after_gap and (last.filled == 1 or _FOOTER.fullmatch(last.cells[0].strip())):
         cause = "this last row stands apart, so it may be a note"
         raise UsageError(f"{cause}. Remove it, or the empty row above it.", line=last.line)
     return Rows(rows, lines.__getitem__)
@@ -186,9 +196,9 @@ def _names(header: _Record) -> list[str]:
     names = [cell.strip() for cell in header.cells]
     seen: dict[str, str] = {}
     for name in filter(None, names):
-        if earlier := seen.get(loosely(name)):
+        if earlier := seen.get(name.casefold()):
             raise UsageError(f"the columns {earlier!r} and {name!r} have the same name. Rename one.", line=header.line)
-        seen[loosely(name)] = name
+        seen[name.casefold()] = name
     return names
 
 
@@ -197,10 +207,13 @@ def _repeats_header(record: _Record, header: _Record, key: str) -> bool:
     pairs = zip_longest(record.cells, header.cells, fillvalue="")
     if any(cell.strip('\ufeff" ').casefold() != name.strip('" ').casefold() for cell, name in pairs):
         return False
-    if not header.has(key) and (record.cells == header.cells or record.cells[0].startswith("\ufeff")):
-        cause = "this row repeats the header, and may be a case or not"
-        raise UsageError(f"{cause}. Remove it, or give each case an id.", line=record.line)
-    return header.has(key)
+    is_copy = record.cells == header.cells or record.cells[0].startswith("\ufeff")
+    if is_copy and header.has(key):
+        return True
+    if is_copy or header.has(key):
+        fix = "Remove it, or change its id." if header.has(key) else "Remove it, or give each case an id."
+        raise UsageError(f"this row repeats the header, and may be a case or not. {fix}", line=record.line)
+    return False
 
 
 def _check_cells(record: _Record, names: list[str], header_line: int, position: int) -> None:
