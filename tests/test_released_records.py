@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from reeval_core import evaluate, load_result, run_evals
+from reeval_core import UsageError, evaluate, load_result, run_evals
 from reeval_core.records import runs_dir
 from reeval_core.registry import COMMANDS
 from reeval_core.toolkit import to_data
@@ -72,6 +72,14 @@ def test_it_resumes_in_a_checkout_with_crlf(project, stored):
     skill = project.root / "house/SKILL.md"
     skill.write_bytes(skill.read_bytes().replace(b"\n", b"\r\n"))
     assert run_evals(root=project.root, resume=True).to_dict()["status"] == "complete"
+
+
+def test_a_file_that_the_release_mended_is_refused_with_that_cause(project, stored):
+    stored("skill")
+    skill = project.root / "house/SKILL.md"
+    skill.write_text(skill.read_text(), encoding="utf-8-sig")  # The release dropped the mark, from its digest too.
+    with pytest.raises(UsageError, match="if you edited nothing, the upgrade did it"):
+        run_evals(root=project.root, resume=True)
 
 
 def test_a_command_declares_its_evals_as_it_did(project, monkeypatch):

@@ -3,7 +3,6 @@
 import dis
 import functools
 import inspect
-import itertools
 import re
 from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType
@@ -49,7 +48,7 @@ def body_of(declared: Eval, modules: ProjectModules) -> list[object]:
         elif is_users(current) and inspect.isfunction(current):
             seen.add(id(current))
             found += _instructions(current, modules.imports_digest(declared.file))
-            outputs = set(_written_by(current))
+            outputs = _written_by(current)
             pending += (value for name, value in named_by(current) if name not in outputs)
             pending += (*(current.__kwdefaults__ or {}).values(), *_from_modules(current))
         elif is_users(current):  # A class, an instance of one, or a wrapped function.
@@ -57,10 +56,15 @@ def body_of(declared: Eval, modules: ProjectModules) -> list[object]:
             pending += (type(current), *_members(current), *getattr(current, "__bases__", ()))
             if isinstance(current, tuple):  # A named tuple has no other members.
                 pending += current
-        elif is_plain(current) or not (declared.loose or inspect.ismodule(current) or inspect.isclass(current)):
+        elif _is_data(current) or not (declared.loose or inspect.ismodule(current) or inspect.isclass(current)):
             found.append(current)  # A script's other objects, such as a lock or a client, may change as it runs.
             pending += code_in(current) if is_plain(current) else ()
     return found
+
+
+def _is_data(value: object) -> bool:
+    """Whether it is compared by what it holds, as a date or argparse's arguments are."""
+    return is_plain(value) or type(value).__eq__ is not object.__eq__
 
 
 def _unwrapped(value: object) -> list[object] | None:
@@ -133,10 +137,26 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
             yield from _codes(constant)
 
 
-def _written_by(function: FunctionType) -> Iterator[str]:
-    """The outside names that it assigns or adds to, such as a list that collects replies. They are no inputs."""
+def _written_by(function: FunctionType) -> set[str]:
+    """The outside names that it assigns, or only ever adds to, such as a dict that collects replies."""
+    assigned, added_to, read = set[str](), set[str](), set[str]()
     for code in _codes(function.__code__):
-        for step, following in itertools.pairwise(dis.get_instructions(code)):
-            assigned = step.opname in ("STORE_GLOBAL", "STORE_DEREF")
-            if assigned or (step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and following.argval in _ADDING):
-                yield step.argval
+        steps = list(dis.get_instructions(code))
+        # In the source, `replies[k] = x` and `replies[k].append(x)` start just where `replies` does.
+        additions = {_start_of(step) for step in steps if _adds(step)} - {None}
+        for step in steps:
+            if step.opname in ("STORE_GLOBAL", "STORE_DEREF"):
+                assigned.add(step.argval)
+            elif step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
+                (added_to if _start_of(step) in additions else read).add(step.argval)
+    return assigned | (added_to - read)
+
+
+def _adds(step: dis.Instruction) -> bool:
+    is_member = step.opname in ("LOAD_METHOD", "LOAD_ATTR")
+    return step.opname == "STORE_SUBSCR" or (is_member and step.argval in _ADDING)
+
+
+def _start_of(step: dis.Instruction) -> tuple[int | None, int] | None:
+    place = step.positions
+    return (place.lineno, place.col_offset) if place and place.col_offset is not None else None

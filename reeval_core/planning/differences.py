@@ -2,6 +2,11 @@
 
 from reeval_core.records.manifest import Manifest
 
+_SINCE_THE_FIRST_RELEASE = (
+    "if you edited nothing, the upgrade did it: agents now get a repository's submodules, and get rules and SKILL.md "
+    "as saved, where the reeval of that run mended their encoding and front matter"
+)
+
 
 def differences(recorded: Manifest, today: Manifest) -> list[str]:
     """What would make today's attempts measure something else. Cells that are new today change nothing."""
@@ -25,4 +30,6 @@ def differences(recorded: Manifest, today: Manifest) -> list[str]:
             "the judge": before.judge != after.judge,
         }
         found += (f"{subject} changed" for subject, differs in changed.items() if differs)
+        if before.environment != after.environment and not before.body:  # Only the first release's records lack it.
+            found.append(_SINCE_THE_FIRST_RELEASE)
     return list(dict.fromkeys(found))

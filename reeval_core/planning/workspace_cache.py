@@ -9,6 +9,7 @@ import sys
 import time
 import weakref
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 
 from reeval_core.errors import UsageError
@@ -37,9 +38,27 @@ class Hold:
         self._closing = contextlib.ExitStack()
         self._closing.enter_context(_lock(path, shared=True))
         weakref.finalize(self, self._closing.close)
+        if (taken := _taken.get()) is not None:
+            taken.add(self)
 
     def release(self) -> None:
         self._closing.close()
+
+
+_taken: ContextVar[weakref.WeakSet[Hold] | None] = ContextVar("taken", default=None)
+
+
+@contextlib.contextmanager
+def releasing_holds() -> Iterator[None]:
+    """Release what this block has taken when it ends, though a traceback or garbage may still refer to it."""
+    taken: weakref.WeakSet[Hold] = weakref.WeakSet()
+    token = _taken.set(taken)
+    try:
+        yield
+    finally:
+        _taken.reset(token)
+        for held in list(taken):
+            held.release()
 
 
 def entry(name: str, fill: Callable[[Path], None]) -> Hold:

@@ -53,7 +53,7 @@ class RunResult:
 
 @frozen
 class DryRun:
-    """A plan that wasn't run. It answers as a `RunResult` does. The `settled` attempts would cost nothing."""
+    """A plan that wasn't run, and so has no record and no rows. The `settled` attempts would cost nothing."""
 
     manifest: Manifest = field(repr=False)
     root: Path
@@ -76,5 +76,5 @@ def load_result(run: HostPath = "latest", *, root: HostPath | None = None) -> Ru
 
     `root` is the project's folder; by default, the nearest from the current one upward.
     """
-    folder = find_run(project_root() if root is None else Path(root).resolve(), os.fspath(run))
+    folder = find_run(project_root() if root is None else Path(root).expanduser().resolve(), os.fspath(run))
     return RunResult(summarize(read_record(folder)))

@@ -46,8 +46,7 @@ def continued_job(request: Request, name: str, resources: contextlib.ExitStack, 
     except ProjectChangedError as error:
         raise UsageError(
             f"{cannot}, as its attempts would no longer measure the same thing: {error.message}. "
-            "Undo that, or start a new run, which can keep what is unchanged: "
-            f"reeval run --reuse {words.run_name(record)}"
+            f"Undo that, or start a new run, which can keep what is unchanged: {_reusing(record)}"
         ) from None
     except UsageError as error:
         error.message = f"{cannot}: {error.message}"
@@ -63,6 +62,12 @@ def continued_job(request: Request, name: str, resources: contextlib.ExitStack, 
         return writer
 
     return Job(plan, reopen, [line for last in record.attempts for line in (*record.retried.get(last.id, ()), last)])
+
+
+def _reusing(record: Record) -> str:
+    name, origin = words.run_name(record), record.manifest.origin
+    has_objects = origin.config_object or origin.eval_objects
+    return f"run_evals(..., reuse={name!r})" if has_objects else f"reeval run --reuse {name}"
 
 
 def _plan(request: Request, record: Record, project: Project) -> Plan:

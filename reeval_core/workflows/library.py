@@ -12,6 +12,7 @@ from attrs import evolve
 from reeval_core.authoring.config import Config, check_margin
 from reeval_core.errors import UsageError
 from reeval_core.planning.plan import Plan, make_plan
+from reeval_core.planning.workspace_cache import releasing_holds
 from reeval_core.records import Selection, find_run, read_record, runs_dir
 from reeval_core.reporting.results import DryRun, RunResult
 from reeval_core.running.engine import Job, new_job, run_job
@@ -50,7 +51,7 @@ def run_evals(
     keep_failed: bool = False,
     record_model: bool = False,
     resume: bool | HostPath | None = None,
-    extend: HostPath | None = None,
+    extend: bool | HostPath | None = None,
     reuse: HostPath | None = None,
     reuse_age: Duration = "7d",
     verbose: bool = False,
@@ -71,9 +72,10 @@ def run_evals(
         raise UsageError(f"{other} can't go with --resume. `reeval show` says what a run still lacks.")
     if extend and not (runs or until_decided):
         raise UsageError("--extend needs --runs N, the attempts that each task should have in all, or --until-decided.")
+    recorded = resume or extend
+    recorded = "latest" if recorded is True else recorded
     given = locate(config, evals, root)
     source = read_record(find_run(given.root, os.fspath(reuse))) if reuse else None
-    recorded = "latest" if resume is True else resume or extend
     if source and seed is None and not recorded:  # A new order would give the same attempts a new chance of a fluke.
         seed = source.manifest.seed
     selection = Selection(
@@ -98,7 +100,7 @@ def run_evals(
         extends=bool(extend),
     )
     watcher = _watcher_for(progress)
-    with log.enabled(verbose), contextlib.ExitStack() as resources:
+    with log.enabled(verbose), releasing_holds(), contextlib.ExitStack() as resources:
         if recorded:
             job = continued_job(request, os.fspath(recorded), resources, watcher)
         else:
@@ -121,7 +123,9 @@ async def run_evals_async(
         return await asyncio.shield(running)
     except asyncio.CancelledError:
         watcher.stop()
-        await asyncio.gather(running, return_exceptions=True)
+        while not running.done():
+            with contextlib.suppress(asyncio.CancelledError, Exception):
+                await asyncio.shield(running)
         raise
 
 

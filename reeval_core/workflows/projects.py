@@ -34,20 +34,20 @@ class Given:
 
 def locate(config: Config | HostPath | None, evals: object, root: HostPath | None) -> Given:
     """Settle what `run_evals` was given. Paths start at the current folder."""
-    named = config if isinstance(config, Config | None) else find_config(Path(config))
+    named = config if isinstance(config, Config | None) else find_config(Path(config).expanduser())
     if root is None:
         root = Path.cwd() if isinstance(named, Config) else project_root(named)
     if not isinstance(evals, EvalSource | None):
         items = evals if isinstance(evals, Iterable) and not isinstance(evals, str) else [evals]
         evals = tuple(each for item in items for each in _evals_in(item))
-    return Given(Path(root).resolve(), named, evals)
+    return Given(Path(root).expanduser().resolve(), named, evals)
 
 
 def _evals_in(item: object) -> Iterable[Eval | Path]:
     if isinstance(item, str | os.PathLike):
-        if not os.path.exists(item):
+        if not (path := Path(item).expanduser()).exists():
             raise UsageError("there is no such eval file or folder. To choose evals by name, use filters=.", file=item)
-        return [Path(item).resolve()]
+        return [path.resolve()]
     if not (found := evals_of(item)):
         raise UsageError(f"an eval is a function with @evaluate(...) on it, or the path of its file {got(item)}")
     if sys.flags.optimize:

@@ -211,8 +211,8 @@ def test_a_server_that_setup_gives_the_baseline_halts_the_run(project):
 
 
 def test_no_process_is_spent_where_the_plan_has_seen_everything(project, monkeypatch):
-    started, start = [], HostProcesses.start
-    monkeypatch.setattr(HostProcesses, "start", lambda *args, **more: started.append(args) or start(*args, **more))
+    started, spawn = [], HostProcesses.spawn
+    monkeypatch.setattr(HostProcesses, "spawn", lambda *args, **more: started.append(args) or spawn(*args, **more))
     project.write({"house/SKILL.md": HOUSE})
     run(project, options=f"compare=compare(Environment('a', rules=False), Environment('b', {WITH_HOUSE})), runs=1")
     assert started == []

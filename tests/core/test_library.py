@@ -13,12 +13,14 @@ import sys
 import textwrap
 import threading
 import weakref
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from one_eval import alive, wait_until, write
 
-from reeval_core import Config, Environment, UsageError, evaluate, group, load_result, run_evals, run_evals_async
+from reeval_core import Config, Environment, UsageError, evaluate, git, group, load_result, run_evals, run_evals_async
+from reeval_core.planning import workspace_cache
 from reeval_harness_fake import fake_harness
 from reeval_sandbox_fake import fake_sandbox
 
@@ -221,6 +223,59 @@ def test_resuming_sees_a_changed_prompt_or_helper_but_not_a_list_of_results(tmp_
             run_evals(config_of(), changed, root=tmp_path, resume=True)
 
 
+def test_a_body_may_collect_its_results_in_a_dict(tmp_path):
+    replies, by_case, counts = {}, defaultdict(list), Counter()
+
+    @evaluate("collects", cases=["a", "b"])
+    def collects(c, case):
+        replies[case] = c.send("Greet.").text
+        by_case[case].append(1)
+        counts[case] += 1
+
+    run_evals(config_of(), collects, root=tmp_path)
+    assert len(run_evals(config_of(), collects, root=tmp_path, extend=True, runs=2).rows()) == 4
+    assert (replies, by_case["a"], counts["b"]) == ({"a": "Hello", "b": "Hello"}, [1, 1], 2)
+
+
+def test_a_changed_run_of_objects_advises_a_call_and_no_command(tmp_path):
+    run = run_evals(config_of(), greets, root=tmp_path)
+    with pytest.raises(UsageError, match=rf"run_evals\(\.\.\., reuse='{run.id}'\)"):
+        run_evals(config_of(text="Bye"), greets, root=tmp_path, resume=True)
+
+
+def test_a_path_may_start_at_the_home(project, monkeypatch):
+    monkeypatch.setenv("HOME", str(project.root))
+    project.write({"reeval.yaml": YAML, "a.eval.py": "from reeval_core import *\nevaluate('a')(lambda c: None)"})
+    run = run_evals("~/reeval.yaml", "~/a.eval.py", root="~/records")
+    assert run.path.is_relative_to(project.root / "records") and load_result(root="~/records").id == run.id
+
+
+def test_a_run_holds_nothing_in_the_cache_once_it_has_returned(tmp_path, monkeypatch):
+    monkeypatch.setenv("REEVAL_CACHE", str(tmp_path / "cache"))
+    author = ["-c", "user.name=a", "-c", "user.email=a@example.com"]
+    subprocess.run(["git", "init", "-q", tmp_path / "source"], check=True)
+    subprocess.run(["git", *author, "commit", "-qm", "start", "--allow-empty"], cwd=tmp_path / "source", check=True)
+    environment = Environment("env", sandbox=fake_sandbox(), workspace=git(tmp_path / "source"))
+    gc.disable()
+    try:
+        run_evals(Config(harness=fake_harness(text="Hello"), environment=environment), greets, root=tmp_path)
+        entries = workspace_cache.cached()
+        assert entries and all(map(workspace_cache.free, entries))
+    finally:
+        gc.enable()
+
+
+def test_a_second_cancellation_still_waits_for_the_sandboxes(tmp_path):
+    async def cancel_twice():
+        running = asyncio.ensure_future(run_evals_async(config_of(), held_eval(tmp_path), root=tmp_path))
+        pid = await asyncio.to_thread(pid_in, tmp_path)
+        while running.cancel():
+            await asyncio.sleep(0)
+        return running.cancelled(), alive(pid), load_result(root=tmp_path).summary.record.running
+
+    assert asyncio.run(cancel_twice()) == (True, False, False)
+
+
 def test_a_script_stops_on_ctrl_c_and_its_run_of_files_resumes_from_the_command_line(project):
     project.write(
         {"main.py": "import reeval_core\nreeval_core.run_evals('mine.py', 'mine.py', concurrency=1)", "mine.py": SCRIPT}
@@ -356,6 +411,10 @@ def test_a_path_that_gives_no_config_or_no_evals_is_named(project):
         "def body(c, *, prompt='WORD'): c.send(prompt)",
         "import functools\nbody = functools.partial(lambda c, **flags: c.send(str(flags)), WORD=True)",
         "body = wrapped(lambda c: c.send('WORD'))",
+        "import argparse\nargs = argparse.Namespace(prompt='WORD')\nbody = lambda c: c.send(args.prompt)",
+        "import datetime\nday = datetime.date(2025, 1, len('WORD'))\nbody = lambda c: c.send(str(day))",
+        "state = {'prompt': 'WORD'}\ndef body(c): state.update({}); c.send(state['prompt'])",
+        "import threading\nlock, prompt = threading.Lock(), 'WORD'\ndef body(c):\n with lock: c.send(prompt)",
     ],
 )
 def test_resuming_sees_a_change_to_any_kind_of_body(tmp_path, source):
