@@ -26,6 +26,7 @@ class RecordWriter:
         if lock is None:
             raise UsageError(f"run {path.name} is being written by another reeval. Wait for it, or stop it.")
         self.path = path
+        self._folders = path / store.ATTEMPTS
         self._lock = lock
         flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
         self._lines = os.open(path / store.ATTEMPT_LINES, flags, 0o666)
@@ -77,7 +78,7 @@ class RecordWriter:
         """Make an attempt's folder, beside any that an earlier try left."""
         number = 1
         while True:
-            path = self.path / store.ATTEMPTS / (attempt_id if number == 1 else f"{attempt_id}.{number}")
+            path = self._folders / (attempt_id if number == 1 else f"{attempt_id}.{number}")
             with contextlib.suppress(FileExistsError):
                 path.mkdir(parents=True)
                 return AttemptFolder(path)

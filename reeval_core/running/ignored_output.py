@@ -22,6 +22,8 @@ class IgnoredOutput:
 
     async def advance(self, ignored: Mapping[str, Stamp], *, report: bool) -> list[Change]:
         """Catch up with these files and folders, and with `report`, return what changed in those that fit."""
+        if not ignored and not self.followed:
+            return []
         contents = await self._walk({path: stamp for path, stamp in ignored.items() if path not in self._too_large})
         stamps: dict[str, Stamp] = {}
         room = _MOST_BYTES

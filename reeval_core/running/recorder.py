@@ -12,7 +12,7 @@ from reeval_core.loading.project import Project
 from reeval_core.planning.plan import PlannedAttempt
 from reeval_core.planning.stored import Stored
 from reeval_core.protocols import AttemptResult
-from reeval_core.records import AttemptFolder
+from reeval_core.records import AttemptFolder, store
 from reeval_core.records.writer import RecordWriter
 from reeval_core.running.watcher import Watcher
 from reeval_core.toolkit import in_thread
@@ -64,4 +64,4 @@ class Recorder:
         return result
 
     def _dir_of(self, folder: AttemptFolder) -> str:
-        return f"{self._record_dir}/{folder.path.parent.name}/{folder.path.name}"
+        return f"{self._record_dir}/{store.ATTEMPTS}/{folder.path.name}"

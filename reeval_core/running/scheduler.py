@@ -75,6 +75,7 @@ class Scheduler:
         if self._duration is not None:
             limit = seconds(self._duration, "duration")
             asyncio.get_running_loop().call_later(limit, self._out_of_time, limit)
+        self._look_for_workers()
         while not self.interrupted:
             slots = max(1, self._workers.slots)
             at_once = min(concurrency or slots, slots)
@@ -84,9 +85,7 @@ class Scheduler:
                 self._start(assignment)
             if not self._running:
                 return
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_LOOK_FOR_WORKERS_EVERY):
-                    await self._changed.wait()
+            await self._changed.wait()
             self._changed.clear()
             for task in [task for task in self._running if task.done()]:
                 del self._running[task]
@@ -95,6 +94,11 @@ class Scheduler:
         if self._running:
             await asyncio.wait(self._running, timeout=STOP_PATIENCE)
             await tasks.stop(self._running, 0)
+
+    def _look_for_workers(self) -> None:
+        """A cluster can grow while no attempt ends. The timer goes with the run's loop."""
+        self._changed.set()
+        asyncio.get_running_loop().call_later(_LOOK_FOR_WORKERS_EVERY, self._look_for_workers)
 
     def _out_of_time(self, limit: float) -> None:
         if not self.interrupted:

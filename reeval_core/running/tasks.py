@@ -55,23 +55,22 @@ class OpenContext(Generic[T]):
     def __init__(self, start: Callable[[], AbstractAsyncContextManager[T]]):
         loop = asyncio.get_running_loop()
         self.entered: asyncio.Future[T] = loop.create_future()
-        self._released = loop.create_future()
+        self._release = asyncio.Event()
         self.task = loop.create_task(self._hold(start))
         self.task.add_done_callback(_ignore_result)
 
     async def _hold(self, start: Callable[[], AbstractAsyncContextManager[T]]) -> None:
         async with start() as value:
             self.entered.set_result(value)
-            await asyncio.shield(self._released)
+            await self._release.wait()
 
     @property
     def released(self) -> bool:
-        return self._released.done()
+        return self._release.is_set()
 
     async def release(self, patience: float) -> BaseException | None:
         """Leave the context, or give up entering it. Returns what went wrong in leaving."""
-        if not self._released.done():
-            self._released.set_result(None)
+        self._release.set()
         if not self.entered.done():
             await stop([self.task], patience)
             return None

@@ -131,6 +131,8 @@ def check_arguments(
 
 
 def fits(value: object, hint: Any) -> bool:
+    if hint is Any or hint is type(value):
+        return True
     origin, parts = typing.get_origin(hint), typing.get_args(hint)
     if origin in (typing.Union, types.UnionType):
         return any(fits(value, part) for part in parts)

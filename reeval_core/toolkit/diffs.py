@@ -25,7 +25,7 @@ class _BoundedMatcher(difflib.SequenceMatcher[str]):
     ) -> difflib.Match:
         old, new = self._old, self._new
         ahi, bhi = len(old) if ahi is None else ahi, len(new) if bhi is None else bhi
-        # RunResources ends are found in linear time, and in repetitive text are all that can be afforded.
+        # Shared ends are found in linear time, and in repetitive text are all that can be afforded.
         most = min(ahi - alo, bhi - blo)
         if size := next((n for n in range(most) if old[alo + n] != new[blo + n]), most):
             return difflib.Match(alo, blo, size)

@@ -75,9 +75,9 @@ class Output:
         return self._fd is None
 
     def close(self) -> None:
-        self._end()
-        self._watch(False)
         if self._fd is not None:
+            self._end()
+            self._watch(False)
             os.close(self._fd)
             self._fd = None
 
