@@ -25,7 +25,7 @@ def test_each_row_without_docker_runs_and_meets_nothing_without_its_peer_or_its_
     assert done.returncode == 0, done.stdout + done.stderr
     _, *rows, table, total = done.stdout.split("\n\n")
     assert [re.findall(r"^  (\S.*?) +\d+\.\d+ s ", row, re.MULTILINE) for row in rows] == [
-        ["reeval", "bare script"],
+        ["reeval", "bare script", "with shell and files"],
         ["a tenth as many", "reeval"],
         ["reeval", "bare script"],
         ["reeval", "bare script"],

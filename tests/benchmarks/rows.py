@@ -79,6 +79,7 @@ def rows(*, scale=1, image=None, with_peers=True):
             turns(
                 Side(REEVAL, sides.reeval, many),
                 Side(BARE, sides.bare, many),
+                Side("with shell and files", sides.least, many),
                 Side(INSPECT, peer(sides.inspect), many, slow=True),
             ),
             [Target(INSPECT, REEVAL, "at least", 8), Target(REEVAL, BARE, "at most", 2)],

@@ -44,6 +44,12 @@ def bare(work, folder):
     return sample
 
 
+def least(work, folder):
+    sample = timed([*BARE_PYTHON, WORK / "least.py", work.attempts, work.at_once], folder)
+    require_passes((line["passed"] for line in _lines(folder / "results.jsonl")), work.attempts, folder)
+    return sample
+
+
 def inspect(work, folder):
     python = peers.inspect_programs() / "python"
     sample = timed([python, WORK / "inspect_task.py", work.attempts, work.at_once], folder)
