@@ -1,8 +1,9 @@
 """Reads a record, in whatever state its run left it."""
 
 import json
+import posixpath
 from collections.abc import Callable, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from attrs import Factory, frozen
 
@@ -45,8 +46,8 @@ class Record:
 
     def folder(self, attempt: AttemptResult) -> AttemptFolder:
         """An attempt's folder, which is inside the record wherever that has been moved."""
-        name = PurePosixPath(attempt.dir.replace("\\", "/")).name
-        return AttemptFolder(self.path / store.ATTEMPTS / (name if name.strip(".") else "none"))
+        name = posixpath.basename(attempt.dir.replace("\\", "/").rstrip("/"))
+        return AttemptFolder(self.path.joinpath(store.ATTEMPTS, name if name.strip(".") else "none"))
 
 
 def read_manifest(path: Path) -> Manifest:
