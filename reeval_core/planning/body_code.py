@@ -4,7 +4,7 @@ import dis
 import functools
 import inspect
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, MutableMapping, MutableSequence, MutableSet
 from types import CodeType, FunctionType
 
 from reeval_core.authoring.evals import Eval
@@ -12,7 +12,7 @@ from reeval_core.authoring.tracing import RUNTIME
 from reeval_core.loading.modules import PROJECT_PREFIX, ProjectModules
 from reeval_core.planning.fingerprint import is_plain, named_by
 
-_ADDING = ("append", "add", "extend", "update", "put")
+_ADDING = ("append", "add", "extend", "update")
 
 
 def body_of(declared: Eval, modules: ProjectModules) -> list[object]:
@@ -48,8 +48,7 @@ def body_of(declared: Eval, modules: ProjectModules) -> list[object]:
         elif is_users(current) and inspect.isfunction(current):
             seen.add(id(current))
             found += _instructions(current, modules.imports_digest(declared.file))
-            outputs = _written_by(current)
-            pending += (value for name, value in named_by(current) if name not in outputs)
+            pending += _inputs(current)
             pending += (*(current.__kwdefaults__ or {}).values(), *_from_modules(current))
         elif is_users(current):  # A class, an instance of one, or a wrapped function.
             seen.add(id(current))
@@ -137,8 +136,8 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
             yield from _codes(constant)
 
 
-def _written_by(function: FunctionType) -> set[str]:
-    """The outside names that it assigns, or only ever adds to, such as a dict that collects replies."""
+def _inputs(function: FunctionType) -> Iterator[object]:
+    """The outside values that it names, but for those that it assigns, and collections that it only ever adds to."""
     assigned, added_to, read = set[str](), set[str](), set[str]()
     for code in _codes(function.__code__):
         steps = list(dis.get_instructions(code))
@@ -149,7 +148,10 @@ def _written_by(function: FunctionType) -> set[str]:
                 assigned.add(step.argval)
             elif step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
                 (added_to if _start_of(step) in additions else read).add(step.argval)
-    return assigned | (added_to - read)
+    for name, value in named_by(function):
+        collects = name in added_to - read and isinstance(value, MutableSequence | MutableMapping | MutableSet)
+        if name not in assigned and not collects:
+            yield value
 
 
 def _adds(step: dis.Instruction) -> bool:

@@ -410,6 +410,7 @@ def test_a_path_that_gives_no_config_or_no_evals_is_named(project):
         "class A:\n def __call__(self, c): c.send('WORD')\nclass B(A): pass\nbody = B()",
         "def body(c, *, prompt='WORD'): c.send(prompt)",
         "import functools\nbody = functools.partial(lambda c, **flags: c.send(str(flags)), WORD=True)",
+        "class A:\n def add(self, text): return text + 'WORD'\na = A()\nbody = lambda c: c.send(a.add('Say '))",
         "body = wrapped(lambda c: c.send('WORD'))",
         "import argparse\nargs = argparse.Namespace(prompt='WORD')\nbody = lambda c: c.send(args.prompt)",
         "import datetime\nday = datetime.date(2025, 1, len('WORD'))\nbody = lambda c: c.send(str(day))",
