@@ -82,7 +82,7 @@ def main() -> NoReturn:
     """Run the command line, and exit with its status."""
     if sys.flags.optimize:
         _start_again_with_asserts()
-    gc.set_threshold(100_000)  # More objects than start-up makes. Neither it nor an attempt leaves garbage.
+    gc.set_threshold(100_000)  # More objects than start-up makes, of which few are garbage.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

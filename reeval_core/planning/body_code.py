@@ -62,8 +62,8 @@ def body_of(declared: Eval, modules: ProjectModules) -> list[object]:
 
 
 def _is_data(value: object) -> bool:
-    """Whether it is compared by what it holds, as a date or argparse's arguments are."""
-    return is_plain(value) or type(value).__eq__ is not object.__eq__
+    """Whether it is compared by what it holds, as text, a date or argparse's arguments are."""
+    return type(value).__eq__ is not object.__eq__
 
 
 def _unwrapped(value: object) -> list[object] | None:
@@ -148,8 +148,9 @@ def _inputs(function: FunctionType) -> Iterator[object]:
                 assigned.add(step.argval)
             elif step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
                 (added_to if _start_of(step) in additions else read).add(step.argval)
+    only_added_to = added_to - read
     for name, value in named_by(function):
-        collects = name in added_to - read and isinstance(value, MutableSequence | MutableMapping | MutableSet)
+        collects = name in only_added_to and isinstance(value, MutableSequence | MutableMapping | MutableSet)
         if name not in assigned and not collects:
             yield value
 

@@ -84,7 +84,7 @@ def make_plan(
             chosen_executor = _executor(setting("executor", levels))
     except UsageError as error:
         raise error.at(project.file or project.root) from None
-    if chosen_executor and (project.origin.config_object or project.origin.eval_objects):
+    if chosen_executor and project.origin.has_objects:
         raise UsageError("workers load the config and the evals from their files. Give paths, or executor='local'.")
     budget = setting("budget", levels)
     in_dollars = budget is not None and budget.usd is not None

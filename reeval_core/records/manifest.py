@@ -126,6 +126,10 @@ class Origin:
     config_object: bool = False
     eval_objects: bool = False
 
+    @property
+    def has_objects(self) -> bool:
+        return self.config_object or self.eval_objects
+
 
 @frozen
 class Reuse:

@@ -274,7 +274,7 @@ def _first(steps: Sequence[NextStep]) -> NextStep:
 def command(step: NextStep, record: Record) -> str:
     manifest, elsewhere = record.manifest, words.config_flag(record)
     origin = manifest.origin
-    if origin.config_object or origin.eval_objects or (origin.paths and step.action == "rerun"):
+    if origin.has_objects or (origin.paths and step.action == "rerun"):
         return _library_call(step, manifest.id)
     if step.action == "resume":
         return f"reeval run --resume {shlex.quote(manifest.id)}{elsewhere}"

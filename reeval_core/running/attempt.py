@@ -309,5 +309,5 @@ class Attempt:
     def _egress_record(self) -> EgressRecord:
         own = self._actions.sandbox.egress_record() if self._actions else EgressRecord()
         provider = self._journal.findings.provider_egress
-        whole = EgressRecord(own.recorded, own.contacted, own.blocked + provider.blocked, provider.provider_tools)
+        whole = evolve(own, blocked=own.blocked + provider.blocked, provider_tools=provider.provider_tools)
         return self._journal.redactor.egress(whole)

@@ -139,7 +139,7 @@ def fits(value: object, hint: Any) -> bool:
     if origin is Literal:
         return any(type(value) is type(part) and value == part for part in parts)
     base = origin or hint
-    if base is Any or not isinstance(base, type):
+    if not isinstance(base, type):
         return True
     if base in (int, float):
         return isinstance(value, int | base) and not isinstance(value, bool)

@@ -65,9 +65,8 @@ def continued_job(request: Request, name: str, resources: contextlib.ExitStack, 
 
 
 def _reusing(record: Record) -> str:
-    name, origin = words.run_name(record), record.manifest.origin
-    has_objects = origin.config_object or origin.eval_objects
-    return f"run_evals(..., reuse={name!r})" if has_objects else f"reeval run --reuse {name}"
+    name = words.run_name(record)
+    return f"run_evals(..., reuse={name!r})" if record.manifest.origin.has_objects else f"reeval run --reuse {name}"
 
 
 def _plan(request: Request, record: Record, project: Project) -> Plan:

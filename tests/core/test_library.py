@@ -18,6 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from one_eval import alive, wait_until, write
+from two_arms import commit
 
 from reeval_core import Config, Environment, UsageError, evaluate, git, group, load_result, run_evals, run_evals_async
 from reeval_core.planning import workspace_cache
@@ -250,12 +251,10 @@ def test_a_path_may_start_at_the_home(project, monkeypatch):
     assert run.path.is_relative_to(project.root / "records") and load_result(root="~/records").id == run.id
 
 
-def test_a_run_holds_nothing_in_the_cache_once_it_has_returned(tmp_path, monkeypatch):
+def test_a_run_holds_nothing_in_the_cache_once_it_has_returned(project, tmp_path, monkeypatch):
     monkeypatch.setenv("REEVAL_CACHE", str(tmp_path / "cache"))
-    author = ["-c", "user.name=a", "-c", "user.email=a@example.com"]
-    subprocess.run(["git", "init", "-q", tmp_path / "source"], check=True)
-    subprocess.run(["git", *author, "commit", "-qm", "start", "--allow-empty"], cwd=tmp_path / "source", check=True)
-    environment = Environment("env", sandbox=fake_sandbox(), workspace=git(tmp_path / "source"))
+    commit(project, {"a.txt": "a"})
+    environment = Environment("env", sandbox=fake_sandbox(), workspace=git(project.root / "repo"))
     gc.disable()
     try:
         run_evals(Config(harness=fake_harness(text="Hello"), environment=environment), greets, root=tmp_path)
